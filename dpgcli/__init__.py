@@ -1,0 +1,1 @@
+"""Better answers from any LLM through derived prompts, and the statistics to check them."""

@@ -1,0 +1,3 @@
+from dpgcli.cli.app import main
+
+main()

@@ -1,0 +1,55 @@
+"""The `dpg` command and its exit codes."""
+
+import os
+import sys
+from typing import Annotated
+
+import typer
+
+from dpgcli.cli import ask, derive, terminal
+from dpgcli.cli.options import grouped
+from dpgcli.errors import DpgError, InputError
+
+app = typer.Typer(
+    no_args_is_help=True,
+    rich_markup_mode=None,
+    pretty_exceptions_enable=False,
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
+)
+for command in (derive.derive, ask.ask):
+    app.command()(grouped(command))
+
+
+def _version(asked: bool) -> None:
+    if asked:
+        from importlib.metadata import version
+
+        typer.echo(f"dpg {version('dpgcli')}")
+        raise typer.Exit
+
+
+@app.callback()
+def dpg(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_version, is_eager=True, help="Show the version.")
+    ] = False,
+) -> None:
+    """Get better answers out of any LLM, and prove whether it worked."""
+
+
+def main() -> None:
+    code: int | str | None = 0
+    try:
+        app(prog_name="dpg")
+    except SystemExit as exit:
+        code = exit.code
+    except DpgError as error:
+        terminal.say(f"dpg: {error}", "red")
+        code = 2 if isinstance(error, InputError) else 1
+    except KeyboardInterrupt:
+        code = 130
+    if code == 130:
+        # Everything is stored by now. A thread that is loading a model would hold up an orderly exit.
+        sys.stderr.flush()
+        os._exit(code)
+    sys.exit(code)

@@ -1,0 +1,1 @@
+"""Reading users' files into records, and writing JSONL safely."""

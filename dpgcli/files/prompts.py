@@ -1,0 +1,82 @@
+"""A source of prompts, each with an id of its own."""
+
+import hashlib
+import json
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import replace
+from itertools import islice
+
+from dpgcli.errors import InputError
+from dpgcli.files import formats
+from dpgcli.files.fields import Layout
+from dpgcli.files.source import MAX_ROW, Source
+from dpgcli.records import Prompt
+
+
+def content_id(prompt: Prompt) -> str:
+    """The id of a row that has none. It depends on the content alone, so two runs join."""
+    content = [prompt.prompt, prompt.context, prompt.system, *prompt.history]
+    return hashlib.sha256(json.dumps(content).encode()).hexdigest()[:12]
+
+
+def lone_prompt(text: str, context: str = "", system: str = "") -> Prompt:
+    if not text.strip():
+        raise InputError("the prompt is empty")
+    prompt = Prompt("", text, context, system)
+    return replace(prompt, id=content_id(prompt))
+
+
+class Ids:
+    """Gives each row of one source its id, and refuses one that is taken."""
+
+    def __init__(self) -> None:
+        self._lines: dict[str, int] = {}
+        self._repeats: Counter[str] = Counter()
+
+    def assign(self, prompt: Prompt, line: int) -> Prompt:
+        if not prompt.id:
+            made = content_id(prompt)
+            if made in self._lines:
+                self._repeats[made] += 1
+                made = f"{made}-{self._repeats[made] + 1}"
+            prompt = replace(prompt, id=made)
+        if prompt.id in self._lines:
+            raise InputError(
+                f"the id {prompt.id!r} is also on line {self._lines[prompt.id]}. Ids must differ"
+            )
+        self._lines[prompt.id] = line
+        return prompt
+
+
+class Prompts:
+    """The prompts of a source. Iterating checks each row; a file can be iterated again."""
+
+    def __init__(self, source: Source, layout: Layout, limit: int | None = None) -> None:
+        self.source = source
+        self.first_turn_only = 0  # rows whose later turns were left out
+        self._layout = layout
+        self._limit = limit
+        self._peeked: Iterator[str] | None = None
+
+    def __iter__(self) -> Iterator[Prompt]:
+        lines, self._peeked = self._peeked or self.source.lines(), None
+        ids, line = Ids(), 0
+        self.first_turn_only = 0
+        for line, row in islice(formats.read_rows(self.source, lines, self._layout.has_prompt), self._limit):
+            try:
+                prompt, talk = self._layout.prompt(row)
+                prompt = ids.assign(prompt, line)
+            except InputError as error:
+                raise self.source.error(line, str(error)) from None
+            self.first_turn_only += talk.later_turns
+            yield prompt
+        if not line:
+            raise InputError(f"{self.source.name} holds no prompts")
+
+    def as_text(self) -> str | None:
+        """The whole input, if it is one prompt and not JSON records."""
+        first, self._peeked = formats.first_line(self.source.lines())
+        if formats.opens_json(first):
+            return None
+        return formats.read_whole(self.source, self._peeked, MAX_ROW).strip()

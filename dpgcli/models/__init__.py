@@ -1,0 +1,1 @@
+"""Models, local and remote, behind one protocol."""

@@ -1,0 +1,32 @@
+"""What a dry run calls in place of a model: it counts the call and guesses its size."""
+
+import hashlib
+
+from dpgcli.models.base import MAX_TOKENS, OnText, Reply, Request
+from dpgcli.models.ledger import Usage
+from dpgcli.models.names import Spec
+
+BYTES_PER_TOKEN = 4
+THINKING_GUESS = 1000
+
+
+class Estimator:
+    def __init__(self, spec: Spec, usage: Usage) -> None:
+        self._spec = spec
+        self._usage = usage
+
+    async def complete(self, request: Request, on_text: OnText | None) -> Reply:
+        sent = "".join(message["content"] for message in request.messages).encode()
+        input_tokens = len(sent) // BYTES_PER_TOKEN + 1
+        visible = min(request.typical_tokens, request.sampling.max_tokens or MAX_TOKENS)
+        output_tokens = visible + THINKING_GUESS * self._spec.thinks
+        cost = self._spec.price.cost(input_tokens, output_tokens) if self._spec.price else None
+        # Filler of the guessed size makes later calls as long, and as distinct, as they will be.
+        filler = hashlib.shake_128(sent).hexdigest(visible * BYTES_PER_TOKEN // 2)
+        scores = [0.0] * len(request.choices)
+        reply = Reply(filler, "stop", input_tokens, output_tokens, cost, scores=scores, estimated=True)
+        self._usage.add(reply)
+        return reply
+
+    async def close(self) -> None:
+        """Nothing was opened."""

@@ -1,0 +1,106 @@
+"""Loading a checkpoint onto the best device at hand."""
+
+import contextlib
+import os
+import warnings
+from collections.abc import Iterator
+from typing import Any
+
+import psutil
+import torch
+import transformers
+
+from dpgcli.errors import InputError, RunStopped
+from dpgcli.models.local.weights import Checkpoint, Weights
+
+_DTYPES = {"float32": torch.float32, "bfloat16": torch.bfloat16, "float16": torch.float16}
+
+
+def pick_device() -> torch.device:
+    best = "cuda" if torch.cuda.is_available() else "mps" if torch.backends.mps.is_available() else "cpu"
+    try:
+        return torch.device(os.environ.get("DPG_DEVICE") or best)
+    except RuntimeError:
+        raise InputError("DPG_DEVICE must be a torch device, such as cpu, mps or cuda:1") from None
+
+
+def pick_dtype(device: torch.device) -> torch.dtype:
+    """bfloat16 where the hardware computes in it. Emulated, it is slower than float32."""
+    if chosen := os.environ.get("DPG_DTYPE"):
+        if chosen not in _DTYPES:
+            raise InputError(f"DPG_DTYPE must be one of {', '.join(_DTYPES)}")
+        return _DTYPES[chosen]
+    if device.type == "cuda":
+        return torch.bfloat16 if torch.cuda.is_bf16_supported(including_emulation=False) else torch.float16
+    if device.type == "mps":
+        return torch.bfloat16 if torch.backends.mps.is_macos_or_newer(14, 0) else torch.float16
+    return torch.bfloat16 if torch.cpu._is_avx512_bf16_supported() else torch.float32
+
+
+def free_memory(device: torch.device) -> int:
+    return torch.cuda.mem_get_info(device)[0] if device.type == "cuda" else psutil.virtual_memory().available
+
+
+@contextlib.contextmanager
+def _reporting(checkpoint: Checkpoint) -> Iterator[None]:
+    transformers.logging.set_verbosity_error()
+    transformers.logging.disable_progress_bar()
+    try:
+        yield
+    except (torch.OutOfMemoryError, MemoryError):
+        remedy = "Use a smaller model, or put this one behind a server (NAME@URL)"
+        raise RunStopped(f"{checkpoint.source} does not fit in memory. {remedy}") from None
+    except InputError:
+        raise
+    except Exception as error:  # each file format's reader has exceptions of its own
+        raise InputError(f"cannot load {checkpoint.source}: {' '.join(str(error).split())[:400]}") from None
+
+
+def load_tokenizer(weights: Weights) -> Any:
+    """An adapter's own tokenizer, if it was saved with one; else its base's."""
+    owner = weights.adapter or weights.base
+    with _reporting(owner):
+        optional = {"revision": owner.revision, "_raise_exceptions_for_missing_entries": False}
+        if weights.adapter and not transformers.utils.cached_file(
+            owner.source, "tokenizer_config.json", **optional
+        ):
+            owner = weights.base
+        return transformers.AutoTokenizer.from_pretrained(
+            owner.source, revision=owner.revision, trust_remote_code=False
+        )
+
+
+def load_network(weights: Weights, device: torch.device, head: str = "AutoModelForCausalLM") -> Any:
+    base = weights.base
+    with _reporting(base):
+        network, report = getattr(transformers, head).from_pretrained(
+            base.source,
+            revision=base.revision,
+            dtype=pick_dtype(device),
+            # A bare "cuda" spreads a model that one GPU cannot hold over all of them.
+            device_map="auto" if device == torch.device("cuda") else device,
+            trust_remote_code=False,
+            output_loading_info=True,
+        )
+    if report["missing_keys"] and not weights.adapter:
+        missing = sorted(report["missing_keys"])[0]
+        raise InputError(f"{base.source} is not this kind of model: it has no weights for {missing}")
+    return (_with_adapter(network, weights.adapter, base) if weights.adapter else network).eval()
+
+
+def _with_adapter(network: Any, adapter: Checkpoint, base: Checkpoint) -> Any:
+    """Left unmerged: rounding a small update into bfloat16 weights would lose most of it."""
+    from peft import PeftModel
+
+    with _reporting(adapter), warnings.catch_warnings():
+        warnings.filterwarnings("error", message=".*missing adapter keys")
+        try:
+            return PeftModel.from_pretrained(
+                network, adapter.source, revision=adapter.revision
+            ).get_base_model()
+        except (RuntimeError, ValueError, UserWarning) as error:
+            cause = " ".join(str(error).split())[:160]
+            raise InputError(
+                f"the adapter {adapter.source} does not fit {base.source} ({cause}). "
+                "Set base_model_name_or_path in its adapter_config.json to the model it was trained on"
+            ) from None

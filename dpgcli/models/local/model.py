@@ -1,0 +1,141 @@
+"""A local model: whatever calls are waiting become one engine's batches."""
+
+import asyncio
+import json
+import os
+import random
+import re
+import time
+from collections.abc import Callable
+from concurrent.futures import Executor
+from typing import Any, Self
+
+from dpgcli.errors import EmptyReply, InputError, TooLong
+from dpgcli.models.base import MAX_TOKENS, TEMPERATURE, THINKING_TOKENS, TOP_P, OnText, Reply, Request
+from dpgcli.models.ledger import Usage
+from dpgcli.models.local import loading, paged
+from dpgcli.models.local.chat import Chat
+from dpgcli.models.local.jobs import Engine, Job
+from dpgcli.models.local.linear import pack_linears
+from dpgcli.models.local.padded import PaddedEngine
+from dpgcli.models.local.weights import Weights
+from dpgcli.models.thinking import answer_of
+
+MAX_BATCH = 256
+
+
+def make_engine(network: Any, context: int) -> Engine:
+    on_cpu = network.device.type == "cpu"
+    chosen = os.environ.get("DPG_ENGINE") or ("paged" if on_cpu else "padded")
+    if chosen not in ("paged", "padded"):
+        raise InputError("DPG_ENGINE must be paged or padded")
+    pack_linears(network)
+    if chosen == "paged" and paged.covers(network.config):
+        return paged.PagedEngine(network, MAX_BATCH, context, loading.free_memory(network.device) // 2)
+    return PaddedEngine(network, 64 if network.device.type == "cuda" else 16, context)
+
+
+class LocalModel:
+    def __init__(self, network: Any, tokenizer: Any, compute: Executor, usage: Usage) -> None:
+        self.chat = Chat(tokenizer)
+        self._context: int = getattr(network.config.get_text_config(), "max_position_embeddings", 2**17)
+        listed = network.generation_config.eos_token_id
+        self._eos = {*(listed if isinstance(listed, list) else [listed]), tokenizer.eos_token_id} - {None}
+        self._engine = make_engine(network, self._context)
+        self._compute = compute
+        self._usage = usage
+        self._arrived: list[Job] = []
+        self._pump: asyncio.Task[None] | None = None
+
+    @classmethod
+    def load(cls, weights: Weights, compute: Executor, usage: Usage) -> Self:
+        network = loading.load_network(weights, loading.pick_device()).requires_grad_(False)
+        return cls(network, loading.load_tokenizer(weights), compute, usage)
+
+    async def complete(self, request: Request, on_text: OnText | None) -> Reply:
+        job, thinking = self.job(request)
+        opening = "<think>" * thinking
+
+        def show() -> None:
+            assert on_text
+            on_text(answer_of(opening + self.chat.decode(job.tokens[:]).rstrip("\ufffd"), request))
+
+        started = time.monotonic()
+        await self.run(job, show if on_text else None)
+        text = opening + self.chat.decode(job.tokens)
+        answer = answer_of(text, request)
+        reply = Reply(
+            answer,
+            "stop" if request.choices else str(job.finish_reason),
+            len(job.prompt),
+            len(job.tokens),
+            0.0,
+            round(time.monotonic() - started, 3),
+            sent={"max_tokens": job.max_tokens, "temperature": job.temperature, "top_p": job.top_p},
+            thought=answer.strip() != text.strip(),
+            scores=job.scores,
+        )
+        self._usage.add(reply)
+        if not (answer or request.choices):
+            raise EmptyReply("the model's thinking never ended" if reply.thought else "the reply is empty")
+        return reply
+
+    def job(self, request: Request) -> tuple[Job, bool]:
+        """The job for `request`, and whether it starts inside the model's thinking."""
+        prompt, thinking = self.chat.prompt(request)
+        if len(prompt) >= self._context:
+            raise TooLong(f"the prompt has {len(prompt):,} tokens, and the model reads {self._context:,}")
+        sampling = request.sampling
+        wanted = 1 if request.choices else sampling.max_tokens or MAX_TOKENS + THINKING_TOKENS * thinking
+        job = Job(
+            prompt,
+            min(wanted, self._context - len(prompt)),
+            self._eos,
+            sampling.temperature or TEMPERATURE,
+            TOP_P,
+        )
+        if sampling.seed is not None:
+            job.draws = random.Random(json.dumps([sampling.seed, request.sample, prompt]))
+        if request.until:
+            ending = re.compile(request.until)
+            job.until = lambda tokens: bool(ending.search(self.chat.decode(tokens)))
+        job.watch = [self.chat.encode(request.start + choice)[-1] for choice in request.choices]
+        return job, thinking
+
+    async def run(self, job: Job, on_token: Callable[[], None] | None = None) -> None:
+        """Run `job` to its end, beside whatever else is waiting."""
+        loop, ended = asyncio.get_running_loop(), asyncio.get_running_loop().create_future()
+
+        def notify() -> None:  # on the compute thread
+            if job.finish_reason and job.finish_reason != "cancelled":
+                loop.call_soon_threadsafe(ended.cancel)
+            elif on_token and not job.finish_reason:
+                loop.call_soon_threadsafe(lambda: None if ended.done() else on_token())
+
+        job.on_token = notify
+        self._arrived.append(job)
+        if not self._pump or self._pump.done():
+            self._pump = asyncio.create_task(self._drive())
+        pump = self._pump
+        try:
+            await asyncio.wait([ended, pump], return_when=asyncio.FIRST_COMPLETED)
+            if not job.finish_reason:
+                pump.result()
+        finally:
+            ended.cancel()
+            job.finish_reason = job.finish_reason or "cancelled"
+        if job.finish_reason == "memory":
+            raise TooLong(f"not enough memory for a sequence of {len(job.prompt) + len(job.tokens):,} tokens")
+
+    async def _drive(self) -> None:
+        busy = False
+        while busy or self._arrived:
+            while self._arrived:
+                self._engine.add(self._arrived.pop(0))
+            busy = await asyncio.get_running_loop().run_in_executor(self._compute, self._engine.step)
+            if isinstance(self._engine, PaddedEngine):
+                await asyncio.sleep(0.02)  # let the rows that just ended bring their next calls to this batch
+
+    async def close(self) -> None:
+        if self._pump:
+            await asyncio.wait([self._pump])

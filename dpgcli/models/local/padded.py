@@ -1,0 +1,74 @@
+"""Padded batches through transformers' `generate`: any architecture, on any device."""
+
+from collections import deque
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.nn.attention import SDPBackend, sdpa_kernel
+from transformers import GenerationConfig
+
+from dpgcli.models.local.jobs import Job, advance
+
+# cuDNN's attention plans each new sequence length anew, which halves the speed of decoding.
+_ATTENTION = [SDPBackend.FLASH_ATTENTION, SDPBackend.EFFICIENT_ATTENTION, SDPBackend.MATH]
+
+
+class PaddedEngine:
+    def __init__(self, network: Any, max_batch: int, context: int) -> None:
+        self._network = network
+        self._network.generation_config = GenerationConfig()  # without the checkpoint's penalties
+        self._max_batch = max_batch
+        self._context = context
+        self._waiting: deque[Job] = deque()
+
+    def add(self, job: Job) -> None:
+        self._waiting.append(job)
+
+    def step(self) -> bool:
+        batch: list[Job] = []
+        while self._waiting and len(batch) < self._max_batch:
+            together = [*batch, self._waiting[0]]
+            if batch and max(map(_length, together)) + max(map(_left, together)) > self._context:
+                break
+            batch = [job for job in (*batch, self._waiting.popleft()) if not job.finish_reason]
+        try:
+            if batch:
+                self._generate(batch)
+        except torch.OutOfMemoryError:
+            if len(batch) == 1:
+                batch[0].finish("memory")
+            self._max_batch = max(1, len(batch) // 2) if len(batch) > 1 else self._max_batch
+            self._waiting.extendleft(reversed(batch))
+        return bool(self._waiting)
+
+    def _generate(self, jobs: list[Job]) -> None:
+        width, device = max(map(_length, jobs)), self._network.device
+        padded = [[0] * (width - _length(job)) + job.prompt + job.tokens for job in jobs]
+        mask = [[0] * (width - _length(job)) + [1] * _length(job) for job in jobs]
+
+        def choose(_: Tensor, logits: Tensor) -> Tensor:
+            tokens = torch.tensor(advance(jobs, logits), device=logits.device)
+            return torch.full_like(logits, -torch.inf).scatter_(1, tokens[:, None], 0.0)
+
+        def done(*_: Any, **__: Any) -> Tensor:
+            return torch.tensor([job.finish_reason is not None for job in jobs], device=device)
+
+        with torch.no_grad(), sdpa_kernel(_ATTENTION):
+            self._network.generate(
+                input_ids=torch.tensor(padded, device=device),
+                attention_mask=torch.tensor(mask, device=device),
+                max_new_tokens=max(map(_left, jobs)),
+                do_sample=False,
+                pad_token_id=0,
+                logits_processor=[choose],
+                stopping_criteria=[done],
+            )
+
+
+def _length(job: Job) -> int:
+    return len(job.prompt) + len(job.tokens)
+
+
+def _left(job: Job) -> int:
+    return job.max_tokens - len(job.tokens)

@@ -1,0 +1,126 @@
+"""Which tokens of which jobs run in the next step, and which cache pages hold them."""
+
+from collections import Counter, deque
+from collections.abc import Hashable
+from dataclasses import dataclass, field
+
+from dpgcli.models.local.jobs import Job
+
+PAGE = 32  # tokens
+
+
+@dataclass(eq=False)
+class Sequence:
+    job: Job
+    pages: list[int] = field(default_factory=list)
+    done: int = 0  # tokens whose keys and values are in the pages
+
+
+@dataclass(frozen=True, slots=True)
+class Chunk:
+    """`tokens` of one sequence, from position `start`."""
+
+    job: Job
+    pages: list[int]
+    start: int
+    tokens: list[int]
+
+    @property
+    def end(self) -> int:
+        return self.start + len(self.tokens)
+
+
+def pages_for(tokens: int) -> int:
+    return -(-tokens // PAGE)
+
+
+class Scheduler:
+    """Jobs join and leave at every step. Those whose prompts start alike share those pages."""
+
+    def __init__(self, pages: int, max_batch: int, prefill_tokens: int) -> None:
+        self.waiting: deque[Job] = deque()
+        self.running: list[Sequence] = []
+        self.fresh: list[int] = []  # pages handed out by the last `plan`, with stale contents
+        self._max_batch = max_batch
+        self._prefill_tokens = prefill_tokens
+        self._free = list(range(pages))[::-1]
+        self._users: Counter[int] = Counter()
+        self._page_of: dict[Hashable, int] = {}
+        self._content_of: dict[int, Hashable] = {}
+
+    def plan(self) -> list[Chunk]:
+        """The next step's work: single tokens first, then pieces of prompts."""
+        for sequence in [sequence for sequence in self.running if sequence.job.finish_reason]:
+            self._release(sequence)
+        self.fresh = []
+        chunks: list[Chunk] = []
+        budget = self._prefill_tokens
+        while len(chunks) < len(self.running) or (budget > 0 and self._admit()):
+            sequence = self.running[len(chunks)]
+            if chunk := self._next_chunk(sequence, max(budget, 1)):
+                chunks.append(chunk)
+                budget -= len(chunk.tokens) - 1
+                continue
+            # Out of pages: the youngest sequence gives its own up, and is computed again later.
+            youngest = self.running[-1]
+            self._release(youngest)
+            if self.running:
+                self.waiting.appendleft(youngest.job)
+                budget = 0
+            else:
+                youngest.job.finish("memory")
+        return sorted(chunks, key=lambda chunk: len(chunk.tokens) > 1)
+
+    def _admit(self) -> bool:
+        while self.waiting and self.waiting[0].finish_reason:
+            self.waiting.popleft()
+        if not self.waiting or len(self.running) >= self._max_batch:
+            return False
+        job = self.waiting[0]
+        # A page to spare for each running sequence keeps one from being evicted right away.
+        if self.running and pages_for(len(job.prompt) + len(job.tokens)) + len(self.running) > len(
+            self._free
+        ):
+            return False
+        sequence = Sequence(self.waiting.popleft())
+        # The last token always runs: its logits are needed.
+        while sequence.done + PAGE < len(job.prompt):
+            page = self._page_of.get(self._content(sequence, len(sequence.pages)))
+            if page is None:
+                break
+            self._users[page] += 1
+            sequence.pages.append(page)
+            sequence.done += PAGE
+        self.running.append(sequence)
+        return True
+
+    def _next_chunk(self, sequence: Sequence, limit: int) -> Chunk | None:
+        job, start = sequence.job, sequence.done
+        generated = start - len(job.prompt)
+        tokens = (job.tokens[generated:] if generated >= 0 else job.prompt[start:] + job.tokens)[:limit]
+        end = start + len(tokens)
+        if pages_for(end) - len(sequence.pages) > len(self._free):
+            return None
+        while len(sequence.pages) < pages_for(end):
+            self.fresh.append(self._free.pop())
+            self._users[self.fresh[-1]] = 1
+            sequence.pages.append(self.fresh[-1])
+        # A layer stores all of a step's keys before it reads any, so these can be shared at once.
+        for index in range(start // PAGE, min(end, len(job.prompt)) // PAGE):
+            content = self._content(sequence, index)
+            if self._page_of.setdefault(content, sequence.pages[index]) == sequence.pages[index]:
+                self._content_of[sequence.pages[index]] = content
+        sequence.done = end
+        return Chunk(job, sequence.pages, start, tokens)
+
+    def _content(self, sequence: Sequence, index: int) -> Hashable:
+        before = sequence.pages[index - 1] if index else None
+        return before, *sequence.job.prompt[index * PAGE : (index + 1) * PAGE]
+
+    def _release(self, sequence: Sequence) -> None:
+        self.running.remove(sequence)
+        for page in reversed(sequence.pages):
+            self._users[page] -= 1
+            if not self._users[page]:
+                self._free.append(page)
+                self._page_of.pop(self._content_of.pop(page, None), None)

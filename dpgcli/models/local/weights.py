@@ -1,0 +1,101 @@
+"""Finding a local model's files and telling one version of them from another, without loading torch."""
+
+import hashlib
+import json
+import logging
+import os
+from dataclasses import dataclass
+from pathlib import Path
+
+from dpgcli.errors import InputError
+
+ADAPTER_CONFIG = "adapter_config.json"
+_MODEL_FILES = ("*.safetensors", "*model*.bin", "*config.json", "token*", "vocab*", "merges.txt", "*.jinja")
+_HASH_UP_TO = 64 * 2**20  # larger weight files are told apart by size and time
+
+
+@dataclass(frozen=True, slots=True)
+class Checkpoint:
+    """A folder, or a Hugging Face repository at one commit."""
+
+    source: str
+    revision: str | None
+    version: str
+
+
+@dataclass(frozen=True, slots=True)
+class Weights:
+    base: Checkpoint
+    adapter: Checkpoint | None = None
+
+    @property
+    def identity(self) -> list[str]:
+        overrides = [os.environ.get("DPG_DTYPE", "")]
+        return [
+            self.base.version,
+            *([self.adapter.version] if self.adapter else []),
+            *filter(None, overrides),
+        ]
+
+
+def locate(name: str) -> Weights:
+    checkpoint, config = _checkpoint(name)
+    if config.name != ADAPTER_CONFIG:
+        return Weights(checkpoint)
+    try:
+        base = json.loads(config.read_bytes())["base_model_name_or_path"] or ""
+    except (ValueError, KeyError, TypeError):
+        base = ""
+    if not base:
+        raise InputError(f"{config} does not name the adapter's base model (base_model_name_or_path)")
+    try:
+        return Weights(_checkpoint(base)[0], checkpoint)
+    except InputError as error:
+        raise InputError(f"the adapter {name} needs its base model, but {error}") from None
+
+
+def _checkpoint(name: str) -> tuple[Checkpoint, Path]:
+    if Path(name).is_dir():
+        config = Path(name, ADAPTER_CONFIG)
+        return Checkpoint(name, None, _fingerprint(Path(name))), config if config.exists() else Path(name)
+    config = _hub_config(name)
+    commit = config.parent.name
+    return Checkpoint(name, commit, f"{name}@{commit}"), config
+
+
+def _fingerprint(folder: Path) -> str:
+    digest = hashlib.sha256()
+    for path in sorted({path for pattern in _MODEL_FILES for path in folder.glob(pattern) if path.is_file()}):
+        stat = path.stat()
+        digest.update(f"{path.name} {stat.st_size}".encode())
+        if stat.st_size > _HASH_UP_TO and not path.name.startswith("adapter"):
+            digest.update(f"{path} {stat.st_mtime_ns}".encode())
+        else:
+            with path.open("rb") as file:
+                digest.update(hashlib.file_digest(file, "sha256").digest())
+    return digest.hexdigest()
+
+
+def _hub_config(name: str) -> Path:
+    """The configuration in the Hugging Face cache, fetched if need be. A model on disk is not updated."""
+    import huggingface_hub as hub
+    from huggingface_hub import errors
+
+    files = (ADAPTER_CONFIG, "config.json")
+    try:
+        for file in files:
+            if isinstance(cached := hub.try_to_load_from_cache(name, file), str):
+                return Path(cached)
+        logging.getLogger("huggingface_hub").setLevel(logging.ERROR)
+        try:
+            return Path(hub.hf_hub_download(name, "config.json"))
+        except errors.RemoteEntryNotFoundError:
+            return Path(hub.hf_hub_download(name, ADAPTER_CONFIG))
+    except errors.GatedRepoError:
+        remedy = f"Request access at https://huggingface.co/{name}, then run `hf auth login`"
+        raise InputError(f"{name} is gated. {remedy}") from None
+    except (OSError, ValueError, errors.HfHubHTTPError, errors.EntryNotFoundError) as error:
+        raise InputError(
+            f"{name} is not a provider's model or a model's folder, and Hugging Face did not supply it "
+            f"({type(error).__name__}). Check the name and the network. A private model needs `hf auth login`"
+        ) from None

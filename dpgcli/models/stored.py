@@ -1,0 +1,96 @@
+"""A model whose replies are stored on arrival and replayed at no cost."""
+
+import asyncio
+import re
+from collections.abc import Awaitable, Callable
+from dataclasses import asdict, replace
+
+from dpgcli.errors import CallFailed
+from dpgcli.models.base import Backend, OnText, Reply, Request
+from dpgcli.models.cache import Cache, key_of
+from dpgcli.models.ledger import Usage
+from dpgcli.records import Message
+
+_STORED = (
+    "text",
+    "finish_reason",
+    "input_tokens",
+    "output_tokens",
+    "cost",
+    "seconds",
+    "sent",
+    "thought",
+    "scores",
+)
+_SURROGATE = re.compile("[\ud800-\udfff]")
+
+
+def encodable(text: str) -> str:
+    """Neither tokenizers nor providers take a lone surrogate. The row keeps it; the model sees U+FFFD."""
+    return _SURROGATE.sub("\ufffd", text)
+
+
+class StoredModel:
+    """`identity` is everything about the model that changes a reply. `start` runs on the first miss."""
+
+    def __init__(
+        self,
+        name: str,
+        local: bool,
+        identity: list[str],
+        start: Callable[[], Awaitable[Backend]],
+        cache: Cache | None,
+        usage: Usage,
+    ) -> None:
+        self.name = name
+        self.local = local
+        self._identity = identity
+        self._start = start
+        self._cache = cache
+        self._usage = usage
+        self._backend: asyncio.Future[Backend] | None = None
+        self._in_flight: dict[bytes, asyncio.Future[Reply | CallFailed | None]] = {}
+
+    async def complete(self, request: Request, on_text: OnText | None = None) -> Reply:
+        key = key_of(
+            model=self._identity,
+            messages=request.messages,
+            **asdict(request.sampling),
+            **{part: getattr(request, part) for part in ("sample", "raw", "start", "until", "choices")},
+        )
+        while twin := self._in_flight.get(key):
+            shared = await asyncio.shield(twin)
+            if isinstance(shared, CallFailed):
+                raise shared
+            if shared:
+                return self._replayed(shared)
+            await asyncio.sleep(0)  # the twin stopped the run: let that cancel this call
+        if self._cache and (stored := self._cache.get(key)):
+            return self._replayed(Reply(**stored))
+        self._in_flight[key] = asyncio.get_running_loop().create_future()
+        outcome: Reply | CallFailed | None = None
+        try:
+            outcome = await self._call(key, request, on_text)
+            return outcome
+        except CallFailed as error:
+            outcome = error
+            raise
+        finally:
+            self._in_flight.pop(key).set_result(outcome)
+
+    async def _call(self, key: bytes, request: Request, on_text: OnText | None) -> Reply:
+        self._backend = self._backend or asyncio.ensure_future(self._start())
+        backend = await asyncio.shield(self._backend)
+        messages = [Message(role=m["role"], content=encodable(m["content"])) for m in request.messages]
+        reply = await backend.complete(replace(request, messages=messages), on_text)
+        if self._cache and not reply.estimated:
+            self._cache.put(key, {name: getattr(reply, name) for name in _STORED})
+        return reply
+
+    def _replayed(self, reply: Reply) -> Reply:
+        self._usage.cached += 1
+        return replace(reply, cached=True)
+
+    async def close(self) -> None:
+        if self._backend and not self._backend.cancel() and not self._backend.exception():
+            await self._backend.result().close()

@@ -1,0 +1,79 @@
+"""The rows that dpg reads and writes. `docs/files.md` is their specification."""
+
+from dataclasses import dataclass, field
+from typing import Any, NotRequired, TypedDict
+
+VERSION = 1
+
+Row = dict[str, Any]
+
+
+class Message(TypedDict):
+    role: str
+    content: str
+
+
+class Call(TypedDict):
+    """One model call. Counts and cost are None when the server or the price list does not give them."""
+
+    step: str
+    model: str
+    input_tokens: int | None
+    output_tokens: int | None
+    cost: float | None
+    seconds: float
+    finish_reason: str
+    cached: bool
+    sent: NotRequired[dict[str, Any]]
+
+
+@dataclass(frozen=True, slots=True)
+class Derivation:
+    """A policy's rewrite of a prompt, or the reason (`fallback`, `error`) why there is none to use."""
+
+    derived_prompt: str | None
+    style: str | None = None
+    policy: str | None = None
+    fallback: str | None = None
+    error: str | None = None
+    calls: list[Call] = field(default_factory=list)
+
+    def fields(self) -> Row:
+        return {name: getattr(self, name) for name in self.__slots__}
+
+
+@dataclass(frozen=True, slots=True)
+class Prompt:
+    id: str
+    prompt: str
+    context: str = ""
+    system: str = ""
+    history: list[Message] = field(default_factory=list)
+    category: str = ""
+    meta: Row = field(default_factory=dict)
+    derivation: Derivation | None = None
+
+    def with_passage(self, question: str) -> str:
+        """`question`, the original or a rewrite, followed by the passage word for word."""
+        return f"{question}\n\n{self.context}" if self.context else question
+
+    def messages(self, text: str) -> list[Message]:
+        """The conversation that puts `text` to the responder."""
+        system = [Message(role="system", content=self.system)] if self.system else []
+        return [*system, *self.history, Message(role="user", content=text)]
+
+    def row(self, **results: Any) -> Row:
+        """An output row: this prompt's fields, then the results that are not None."""
+        given = {name: getattr(self, name) for name in ("context", "system", "history", "category", "meta")}
+        return {
+            "v": VERSION,
+            "id": self.id,
+            "prompt": self.prompt,
+            **{name: value for name, value in given.items() if value},
+            **{name: value for name, value in results.items() if value is not None},
+        }
+
+
+def is_ours(row: Row) -> bool:
+    """Whether dpg wrote this row. Other tools also name a field `v`."""
+    return isinstance(row.get("v"), int) and "id" in row and isinstance(row.get("calls"), list)
