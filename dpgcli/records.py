@@ -62,6 +62,13 @@ class Prompt:
         system = [Message(role="system", content=self.system)] if self.system else []
         return [*system, *self.history, Message(role="user", content=text)]
 
+    def transcript(self) -> str:
+        """All that the responder was told, as one text for a judge."""
+        *before, last = self.messages(self.with_passage(self.prompt))
+        if not before:
+            return last["content"]
+        return "\n\n".join(f"{message['role'].title()}: {message['content']}" for message in (*before, last))
+
     def row(self, **results: Any) -> Row:
         """An output row: this prompt's fields, then the results that are not None."""
         given = {name: getattr(self, name) for name in ("context", "system", "history", "category", "meta")}
@@ -72,6 +79,32 @@ class Prompt:
             **{name: value for name, value in given.items() if value},
             **{name: value for name, value in results.items() if value is not None},
         }
+
+
+@dataclass(frozen=True, slots=True)
+class Answer:
+    """A row of an answer file. Its `prompt.prompt` is empty if the file holds no questions."""
+
+    prompt: Prompt
+    response: str
+    named: bool = True  # its id came from a user's file, not from its content
+    details: Row = field(default_factory=dict)  # how it was made: method, responder, calls and so on
+
+    @property
+    def problem(self) -> str | None:
+        return self.details.get("error") or (None if self.response.strip() else "the answer is empty")
+
+
+@dataclass(frozen=True, slots=True)
+class Pair:
+    prompt: Prompt
+    a: Answer
+    b: Answer
+    reference: str = ""
+
+    def shown(self, first: str) -> tuple[str, str]:
+        """The two responses, with side `first` before the other."""
+        return (self.a.response, self.b.response) if first == "a" else (self.b.response, self.a.response)
 
 
 def is_ours(row: Row) -> bool:

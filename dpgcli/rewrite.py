@@ -66,4 +66,10 @@ def _unquoted(text: str) -> str:
                 ends_line = not inner[mark.end() : mark.end() + 80].partition("\n")[0].strip()
                 if ends_line and before % 2 == 0:
                     return inner[: mark.start()].strip()
+                if (
+                    before % 2 == 0
+                    and inner[mark.start() - 1 : mark.start()].isalnum()
+                    and opening == closing
+                ):
+                    break  # it closed in mid-line, as in: "Tea" or "coffee"
     return text

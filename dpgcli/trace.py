@@ -32,10 +32,16 @@ class Trace:
         sample = options.pop("sample", "") + (self.id if sampling.temperature else "")
         on_text = self.watcher.step(step, model.name) if self.watcher else None
         reply = await model.complete(Request(messages, sampling, sample, **options), on_text)
+        self.record(step, model.name, reply)
+        if self.watcher:
+            self.watcher.replied(step, reply)
+        return reply
+
+    def record(self, step: str, model: str, reply: Reply) -> None:
         self.calls.append(
             Call(
                 step=step,
-                model=model.name,
+                model=model,
                 input_tokens=reply.input_tokens,
                 output_tokens=reply.output_tokens,
                 cost=reply.cost,
@@ -45,6 +51,3 @@ class Trace:
                 sent=reply.sent,
             )
         )
-        if self.watcher:
-            self.watcher.replied(step, reply)
-        return reply

@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from dpgcli.cli import ask, derive, terminal
+from dpgcli.cli import ask, compare, derive, judge, report, terminal
 from dpgcli.cli.options import grouped
 from dpgcli.errors import DpgError, InputError
 
@@ -16,7 +16,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
 )
-for command in (derive.derive, ask.ask):
+for command in (derive.derive, ask.ask, judge.judge, report.report, compare.compare):
     app.command()(grouped(command))
 
 
@@ -38,6 +38,9 @@ def dpg(
 
 
 def main() -> None:
+    # torch's idle threads spin for long by default. Beside any other busy process, such as the next
+    # command of a pipeline, that makes a local model ten to a hundred times slower.
+    os.environ.setdefault("GOMP_SPINCOUNT", "2000")
     code: int | str | None = 0
     try:
         app(prog_name="dpg")

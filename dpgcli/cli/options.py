@@ -42,6 +42,9 @@ Force = Annotated[bool, Option("--force", help="Replace the output even if rows 
 OutputFile = Annotated[str | None, text_option("FILE", "Write JSONL here, not to stdout.", "-o", "--output")]
 Limit = Annotated[int | None, count_option("Take only the first N rows.")]
 
+BothOrders = Annotated[bool, Option("--both-orders", help="Judge each pair both ways; a split is a tie.")]
+References = Annotated[str | None, text_option("FILE", "Reference answers for the judge to check against.")]
+
 
 @dataclass(frozen=True)
 class InputFile:

@@ -15,11 +15,12 @@ import typer
 from dpgcli import runner
 from dpgcli.cli import terminal
 from dpgcli.cli.options import Calls
-from dpgcli.cli.terminal import counted, dollars
+from dpgcli.cli.terminal import counted
 from dpgcli.errors import RunStopped
 from dpgcli.files.output import Stream, dumps
 from dpgcli.models.session import Limits, Session
 from dpgcli.records import Row
+from dpgcli.report.tables import dollars
 from dpgcli.tally import Tally
 
 T = TypeVar("T")
@@ -114,6 +115,8 @@ class Run:
         if tally.fallbacks:
             reasons = ", ".join(f"{reason} {number:,}" for reason, number in tally.fallbacks.most_common())
             rows.append(f"{tally.fallbacks.total():,} with no example ({reasons})")
+        if tally.invalid:
+            rows.append(f"{tally.invalid:,} invalid")
         if tally.cut_off:
             rows.append(f"{tally.cut_off:,} cut off at the token limit")
         calls = f"{counted(usage.calls, 'call')} made, {usage.cached:,} cached"
@@ -162,6 +165,8 @@ def execute(calls: Calls, job: Callable[[Run], Awaitable[None]], plan_as_json: b
         terminal.write(f"{run.plan(plan_as_json)}\n")
     else:
         run.notify(run.summary())
+    if not calls.dry_run and 0 < run.tally.judged == run.tally.invalid:
+        raise RunStopped("the judge gave no usable verdict. Its replies are in the rows")
     if run.tally.failed:
         raise typer.Exit(1)
 

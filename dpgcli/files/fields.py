@@ -65,13 +65,13 @@ class Layout:
     def has_prompt(self, names: Iterable[str]) -> bool:
         return not set(map(_plain, self.prompt_names)).isdisjoint(map(_plain, names))
 
-    def prompt(self, row: Row) -> tuple[Prompt, Conversation]:
-        """The prompt in `row`. Its id is empty if the row has none."""
+    def prompt(self, row: Row, required: bool = True) -> tuple[Prompt, Conversation]:
+        """The prompt in `row`. Its id is empty if the row has none, and so is its text if not `required`."""
         ours = is_ours(row)
         if ours and row["v"] > VERSION:
             raise InputError(f"a newer dpg wrote this row (format {row['v']}). Upgrade dpgcli to read it")
         fields = Fields(row)
-        talk = self._conversation(fields, row)
+        talk = self._conversation(fields, row) if required or self.has_prompt(row) else Conversation("")
         prompt_id = fields.text(*ID).strip()
         context = fields.text(*CONTEXT)
         system = "\n\n".join(filter(None, dict.fromkeys([fields.text("system"), talk.system])))

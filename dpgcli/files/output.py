@@ -110,31 +110,49 @@ class WholeFile(Stream):
 
     def _existing(self, expected: Row, ids: Container[str] | None) -> set[bytes]:
         digests = set()
-        with contextlib.closing(Source(str(self._path))) as source:
-            source.suffix = ".jsonl"
-            try:
-                for _, row in read_rows(source, source.lines(), any):
-                    if not is_ours(row):
-                        raise InputError("dpg did not write it")
-                    if "error" in row:
-                        continue
-                    if ids is not None and row["id"] not in ids:
-                        raise InputError(f"it holds the id {row['id']!r}, which this run does not")
-                    for name, value in expected.items():
-                        if row.get(name) != value:
-                            raise InputError(f"its {name} is {row.get(name)!r}, and this run's is {value!r}")
-                    digests.add(_digest(row))
-            except InputError as error:
-                raise InputError(self._refusal(str(error))) from None
+        try:
+            for row in existing_rows(self._path):
+                if "error" in row:
+                    continue
+                if ids is not None and row["id"] not in ids:
+                    raise InputError(f"it holds the id {row['id']!r}, which this run does not")
+                for name, value in expected.items():
+                    if row.get(name) != value:
+                        raise InputError(f"its {name} is {row.get(name)!r}, and this run's is {value!r}")
+                digests.add(_digest(row))
+        except InputError as error:
+            raise InputError(self._refusal(str(error))) from None
         return digests
 
     def _refusal(self, cause: str) -> str:
         return f"not replacing {self._path}: {cause}. Choose another name, or pass --force"
 
 
+def existing_rows(path: Path) -> Iterator[Row]:
+    with contextlib.closing(Source(str(path))) as source:
+        source.suffix = ".jsonl"
+        for _, row in read_rows(source, source.lines(), any):
+            if not is_ours(row):
+                raise InputError("dpg did not write it")
+            yield row
+
+
 def _digest(row: Row) -> bytes:
     """All of a row but how its calls went, which differs once they are replayed."""
-    return hashlib.sha256(json.dumps({**row, "calls": None}, sort_keys=True).encode()).digest()[:12]
+    sides = {side: {**row[side], "calls": None} for side in "ab" if isinstance(row.get(side), dict)}
+    return hashlib.sha256(json.dumps({**row, **sides, "calls": None}, sort_keys=True).encode()).digest()[:12]
+
+
+def write_whole(path: Path, text: str) -> None:
+    """Put `text` at `path` all at once, or leave what is there."""
+    target = path.resolve()
+    special = target.exists() and not target.is_file()
+    draft = target if special else target.with_name(f"{target.name}.{os.getpid()}.partial")
+    try:
+        draft.write_text(text, encoding="utf-8")
+        draft.replace(target)
+    except OSError as error:
+        raise RunStopped(f"cannot write {path}: {error.strerror}") from None
 
 
 def open_output(path: str | None, expected: Row, ids: Container[str] | None, force: bool) -> Stream:

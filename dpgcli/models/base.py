@@ -71,6 +71,12 @@ class Model(Protocol):
         ...
 
 
+class Reward(Protocol):
+    async def score(self, prompt: str, response: str) -> Reply:
+        """A reply whose one score says how good `response` is."""
+        ...
+
+
 class Backend(Protocol):
     """What produces the replies that are not stored yet."""
 

@@ -69,6 +69,10 @@ class Cache:
         with self._reporting():
             self._db.execute("INSERT OR IGNORE INTO replies VALUES (?, ?)", (key, json.dumps(value)))
 
+    def delete(self, key: bytes) -> None:
+        with self._reporting():
+            self._db.execute("DELETE FROM replies WHERE key = ?", (key,))
+
     def close(self) -> None:
         self._db.close()
 

@@ -14,6 +14,7 @@ class Estimator:
     def __init__(self, spec: Spec, usage: Usage) -> None:
         self._spec = spec
         self._usage = usage
+        self._seen: set[int] = set()
 
     async def complete(self, request: Request, on_text: OnText | None) -> Reply:
         sent = "".join(message["content"] for message in request.messages).encode()
@@ -22,10 +23,15 @@ class Estimator:
         output_tokens = visible + THINKING_GUESS * self._spec.thinks
         cost = self._spec.price.cost(input_tokens, output_tokens) if self._spec.price else None
         # Filler of the guessed size makes later calls as long, and as distinct, as they will be.
-        filler = hashlib.shake_128(sent).hexdigest(visible * BYTES_PER_TOKEN // 2)
-        scores = [0.0] * len(request.choices)
+        filler = hashlib.shake_128(sent).hexdigest(max(4, visible * BYTES_PER_TOKEN // 2))
+        scores = [0.0] * (len(request.choices) or 1)
         reply = Reply(filler, "stop", input_tokens, output_tokens, cost, scores=scores, estimated=True)
-        self._usage.add(reply)
+        call = hash((filler, request.sample, request.start, request.sampling))
+        if call in self._seen:  # a real run would have stored it by now
+            self._usage.cached += 1
+        else:
+            self._usage.add(reply)
+        self._seen.add(call)
         return reply
 
     async def close(self) -> None:

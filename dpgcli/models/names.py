@@ -34,6 +34,8 @@ class Spec:
 def parse(name: str, role: str) -> Spec:
     """`role` (responder, policy or judge) picks the variable that holds a server's key."""
     name = name.strip()
+    if not name.isprintable():
+        raise InputError(f"the model name {name!r} holds a control character")
     if server := _SERVER.fullmatch(name):
         if not server[1]:
             raise InputError("name the server's model before the @, as in NAME@http://localhost:8000/v1")
@@ -89,7 +91,7 @@ def _url(url: str, key_variable: str) -> str:
         valid = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0
     except ValueError:
         valid = False
-    if not valid or not url.isprintable() or " " in url:
+    if not valid or " " in url:
         raise InputError("the server's address is not a URL such as http://localhost:8000/v1")
     if "@" in parts.netloc or parts.query:
         # A model's name goes into every row, and so would a secret inside it.

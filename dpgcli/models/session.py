@@ -3,13 +3,13 @@
 import asyncio
 from collections import defaultdict
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from types import TracebackType
 from typing import Self
 
 from dpgcli.errors import InputError, require_extra
 from dpgcli.models import names
-from dpgcli.models.base import Backend, Model
+from dpgcli.models.base import Backend, Model, Reward
 from dpgcli.models.cache import Cache, cache_path
 from dpgcli.models.estimate import Estimator
 from dpgcli.models.ledger import Budget, Usage
@@ -34,7 +34,7 @@ class Session:
         self.usage = Usage()
         self._budget = Budget(limits.max_cost)
         self._paces: dict[str, Pace] = defaultdict(lambda: Pace(limits.rpm))
-        self._cache = Cache(cache_path()) if limits.cache else None
+        self.cache = Cache(cache_path()) if limits.cache else None
         self._models: dict[names.Spec, StoredModel] = {}
         # Local models take turns on one thread: each step already uses every core, or the whole GPU.
         self._compute = ThreadPoolExecutor(1, "dpg-compute")
@@ -48,12 +48,18 @@ class Session:
             self._models[spec] = self._local(spec) if spec.kind == "local" else self._remote(spec)
         return self._models[spec]
 
+    def reward(self, name: str) -> Reward:
+        spec = replace(names.parse(f"hf:{name.removeprefix('hf:')}", "judge"), name=f"reward:{name}")
+        if spec not in self._models:
+            self._models[spec] = self._local(spec, scorer=True)
+        return self._models[spec]
+
     @property
     def default_concurrency(self) -> int:
         """Rows in flight: enough to fill a local batch, or few enough for a provider's lowest limits."""
         return 64 if all(spec.kind == "local" for spec in self._models) else 16
 
-    def _local(self, spec: names.Spec) -> StoredModel:
+    def _local(self, spec: names.Spec, scorer: bool = False) -> StoredModel:
         weights = locate(spec.model)
 
         async def start() -> Backend:
@@ -64,10 +70,12 @@ class Session:
 
         def load() -> Backend:
             from dpgcli.models.local.model import LocalModel
+            from dpgcli.models.local.reward import RewardModel
 
-            return LocalModel.load(weights, self._compute, self.usage)
+            return (RewardModel if scorer else LocalModel).load(weights, self._compute, self.usage)
 
-        return StoredModel(spec.name, True, weights.identity, start, self._cache, self.usage)
+        identity = [*weights.identity, *["reward"] * scorer]
+        return StoredModel(spec.name, True, identity, start, self.cache, self.usage)
 
     def _remote(self, spec: names.Spec) -> StoredModel:
         async def start() -> Backend:
@@ -78,7 +86,7 @@ class Session:
             limits, pace = self.limits, self._paces[spec.endpoint]
             return RemoteModel(spec, limits.timeout, limits.retries, pace, self._budget, self.usage)
 
-        return StoredModel(spec.name, False, [spec.endpoint, spec.model], start, self._cache, self.usage)
+        return StoredModel(spec.name, False, [spec.endpoint, spec.model], start, self.cache, self.usage)
 
     async def __aenter__(self) -> Self:
         return self
@@ -89,5 +97,5 @@ class Session:
         for model in self._models.values():
             await model.close()
         self._compute.shutdown(wait=False, cancel_futures=True)
-        if self._cache:
-            self._cache.close()
+        if self.cache:
+            self.cache.close()

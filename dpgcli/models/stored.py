@@ -78,6 +78,10 @@ class StoredModel:
         finally:
             self._in_flight.pop(key).set_result(outcome)
 
+    async def score(self, prompt: str, response: str) -> Reply:
+        exchange = [Message(role="user", content=prompt), Message(role="assistant", content=response)]
+        return await self.complete(Request(exchange, typical_tokens=0))
+
     async def _call(self, key: bytes, request: Request, on_text: OnText | None) -> Reply:
         self._backend = self._backend or asyncio.ensure_future(self._start())
         backend = await asyncio.shield(self._backend)

@@ -47,7 +47,8 @@ def advance(jobs: list[Job], logits: Tensor) -> list[int]:
         sampled = [jobs[row] for row in rows]
         chosen[rows], logprobs = _sample(sampled, logits[rows].float())
         for job, logprob in zip(sampled, logprobs.tolist(), strict=True):
-            job.logprobs.append(logprob)
+            if not job.finish_reason:
+                job.logprobs.append(logprob)
     tokens: list[int] = chosen.tolist()
     for row, (job, token) in enumerate(zip(jobs, tokens, strict=True)):
         if job.finish_reason:

@@ -2,7 +2,6 @@
 
 import contextlib
 import os
-import warnings
 from collections.abc import Iterator
 from typing import Any
 
@@ -70,13 +69,18 @@ def load_tokenizer(weights: Weights) -> Any:
         )
 
 
-def load_network(weights: Weights, device: torch.device, head: str = "AutoModelForCausalLM") -> Any:
+def load_network(
+    weights: Weights,
+    device: torch.device,
+    head: str = "AutoModelForCausalLM",
+    dtype: torch.dtype | None = None,
+) -> Any:
     base = weights.base
     with _reporting(base):
         network, report = getattr(transformers, head).from_pretrained(
             base.source,
             revision=base.revision,
-            dtype=pick_dtype(device),
+            dtype=dtype or pick_dtype(device),
             # A bare "cuda" spreads a model that one GPU cannot hold over all of them.
             device_map="auto" if device == torch.device("cuda") else device,
             trust_remote_code=False,
@@ -92,13 +96,12 @@ def _with_adapter(network: Any, adapter: Checkpoint, base: Checkpoint) -> Any:
     """Left unmerged: rounding a small update into bfloat16 weights would lose most of it."""
     from peft import PeftModel
 
-    with _reporting(adapter), warnings.catch_warnings():
-        warnings.filterwarnings("error", message=".*missing adapter keys")
+    with _reporting(adapter):
         try:
             return PeftModel.from_pretrained(
-                network, adapter.source, revision=adapter.revision
+                network, adapter.source, revision=adapter.revision, strict_adapter_check="error"
             ).get_base_model()
-        except (RuntimeError, ValueError, UserWarning) as error:
+        except (RuntimeError, ValueError) as error:
             cause = " ".join(str(error).split())[:160]
             raise InputError(
                 f"the adapter {adapter.source} does not fit {base.source} ({cause}). "

@@ -63,6 +63,8 @@ def classify(error: Exception) -> Fault:
     if isinstance(error, openai.APIConnectionError) or not isinstance(status, int):
         status = None
     text = f"{error} {error.__cause__ or ''}".strip() if status is None else str(error)
+    code = getattr(error, "code", None)
+    text = f"{text} ({code})" if isinstance(code, str) and code not in text else text
     text = re.sub(r"^(Error code: \d+ - |(litellm\.\w+: )+)", "", text.partition("Traceback (most")[0])
     if _UNREACHABLE.search(text):
         return Fault(Kind.UNREACHABLE, text, unbilled=True)

@@ -1,0 +1,1 @@
+"""Comparing answers in pairs, and rating them one at a time."""
