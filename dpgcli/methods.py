@@ -3,8 +3,10 @@
 from dataclasses import dataclass, replace
 from typing import Literal, NamedTuple
 
-from dpgcli import guard, rewrite, templates
+from dpgcli import rewrite, templates
 from dpgcli.errors import CallFailed, EmptyReply, TooLong
+from dpgcli.guard.prompts import reason_to_skip
+from dpgcli.guard.rewrites import objection, with_material
 from dpgcli.models.base import Model, Reply, Sampling
 from dpgcli.records import Derivation, Message, Prompt, Row
 from dpgcli.templates import fill
@@ -36,13 +38,24 @@ class Style(NamedTuple):
         text = rewrite.bare(reply.text, prompt, opened=local and bool(self.start))
         if not any(map(str.isalnum, text)):
             return None, "empty"
+        # A cut that fell in what follows the rewrite did it no harm.
+        cut = reply.cut_off and reply.text.endswith(text)
         derived = f"{prompt}\n\n{text}" if self.name == "pas" else text
         if reply.estimated or not guarded:
             return derived, None
-        # A cut that fell in what follows the rewrite did it no harm.
-        if reply.cut_off and reply.text.endswith(text):
-            return derived, "cut_off"
-        return derived, guard.objection(prompt, text)
+        return (derived, "cut_off") if cut else checked(prompt, derived)
+
+
+def checked(prompt: str, derived: str) -> tuple[str, str | None]:
+    """The derived prompt with all of the prompt's material, or as it is with the reason not to use it."""
+    reason = objection(prompt, derived)
+    return (derived, reason) if reason else (with_material(prompt, derived), None)
+
+
+def reason_for_no_example(prompt: Prompt, guarded: bool) -> str | None:
+    if prompt.history:  # the last message alone may mean nothing
+        return "history"
+    return reason_to_skip(prompt.prompt) if guarded else None
 
 
 STYLES = {
@@ -88,8 +101,8 @@ class Deriver:
     async def derive(self, prompt: Prompt, watcher: Watcher | None) -> Derivation:
         trace = Trace(prompt.id, self.sampling, watcher)
         blank = Derivation(None, self.style.name, self.policy.name, calls=trace.calls)
-        if prompt.history:  # the last message alone may mean nothing
-            return replace(blank, fallback="history")
+        if reason := reason_for_no_example(prompt, self.guarded):
+            return replace(blank, fallback=reason)
         request = self.style.request(prompt.prompt, self.policy.local)
         try:
             reply = await trace.call("derive", self.policy, typical_tokens=REWRITE_TOKENS, **request)
@@ -130,17 +143,26 @@ class Asker:
         del results["calls"]
         return prompt.row(**results, calls=trace.calls)
 
+    async def answer(self, prompt: Prompt, derivation: Derivation) -> Reply:
+        """The answer alone, from a derivation that is taken as it is."""
+        return await self._answer(prompt, derivation, Trace(prompt.id, self.sampling), {})
+
     async def _derivation(self, prompt: Prompt, watcher: Watcher | None) -> Derivation:
         if not self.deriver:
             return Derivation(None)
         given, style = prompt.derivation, self.deriver.style.name
-        if not (self.reuse and given and given.style in (None, style)) or prompt.history:
+        if not (self.reuse and given and given.style in (None, style)):
             return await self.deriver.derive(prompt, watcher)
-        if not (given.derived_prompt or given.fallback or given.error):
-            return replace(given, style=style, fallback="empty")
-        if given.derived_prompt and not given.fallback and self.deriver.guarded:
-            return replace(given, style=style, fallback=guard.objection(prompt.prompt, given.derived_prompt))
-        return replace(given, style=style)
+        given, guarded = replace(given, style=style), self.deriver.guarded
+        if given.error or (given.fallback and (guarded or not given.derived_prompt)):
+            return given
+        reason = reason_for_no_example(prompt, guarded)
+        if reason or not given.derived_prompt:
+            return replace(given, fallback=reason or "empty")
+        derived, reason = (
+            checked(prompt.prompt, given.derived_prompt) if guarded else (given.derived_prompt, None)
+        )
+        return replace(given, derived_prompt=derived, fallback=reason)
 
     async def _answer(self, prompt: Prompt, derivation: Derivation, trace: Trace, results: Row) -> Reply:
         async def ask(step: str, text: str) -> Reply:
@@ -185,6 +207,11 @@ class Asker:
             revision = _continued(review, feedback.text, templates.REFINE)
             answer = await trace.call("revise" if left else "answer", self.responder, revision)
         return answer
+
+
+def example_form(responder: Model, guarded: bool) -> str:
+    """Small models carry on the paper's template where they should answer it."""
+    return "turns" if responder.local and guarded else "message"
 
 
 def _continued(messages: list[Message], reply: str, text: str) -> list[Message]:

@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 from typing import Any, NotRequired, TypedDict
 
 VERSION = 1
+RUN_FILE = "run.json"  # in the folder that `dpg train` writes
 
 Row = dict[str, Any]
 

@@ -1,18 +1,22 @@
 """Casting models in their roles: from names and options to a Deriver or an Asker."""
 
 import contextlib
+import json
 import os
 import re
 from collections.abc import Callable
 from dataclasses import dataclass
+from pathlib import Path
 
 from dpgcli.errors import InputError
 from dpgcli.files.formats import read_whole
 from dpgcli.files.source import MAX_ROW, Source
-from dpgcli.methods import METHODS, STYLES, Asker, Deriver, Style
+from dpgcli.methods import METHODS, STYLES, Asker, Deriver, Style, example_form
+from dpgcli.models import names
 from dpgcli.models.base import Model, Sampling
 from dpgcli.models.names import DEFAULT_LOCAL
 from dpgcli.models.session import Session
+from dpgcli.records import RUN_FILE
 
 _CHAT_MARKERS = re.compile(r"\[INST\]|<\|\w+\|>")
 
@@ -37,7 +41,8 @@ class Cast:
             raise InputError(f"no style {style!r}. The styles are: {', '.join(STYLES)}")
         name = self.policy or os.environ.get("DPG_POLICY")
         policy = self.session.model(name, "policy") if name else self._responder()
-        return Deriver(policy, self._style(style), self.sampling, self.guarded)
+        folder = Path(names.parse(policy.name, "policy").model) if policy.local else None
+        return Deriver(policy, style_for(style, self.template, self.raw, folder), self.sampling, self.guarded)
 
     def asker(self, method: str) -> Asker:
         if method not in METHODS:
@@ -46,8 +51,7 @@ class Cast:
         deriver = self.deriver(style) if style else None
         reuse = not (self.policy or self.template)
         responder = self._responder()
-        # Small models carry on the paper's template where they should answer it.
-        example_as = self.example_as or ("turns" if responder.local and self.guarded else "message")
+        example_as = self.example_as or example_form(responder, self.guarded)
         return Asker(responder, method, deriver, self.sampling, reuse, self.rounds, example_as)
 
     def _responder(self) -> Model:
@@ -56,13 +60,25 @@ class Cast:
             self.notify(f"Using {DEFAULT_LOCAL}, a small local model, at no cost.")
         return self.session.model(name or DEFAULT_LOCAL, "responder")
 
-    def _style(self, name: str) -> Style:
-        if not self.template:
-            if self.raw:
-                raise InputError("--raw goes with --template")
-            return STYLES[name]
-        with contextlib.closing(Source(self.template)) as source:
+
+def style_for(name: str, template: str | None, raw: bool, policy: Path | None) -> Style:
+    """The user's template; else the one that the policy in this folder was trained on; else the style's own."""
+    if template:
+        with contextlib.closing(Source(template)) as source:
             text = read_whole(source, source.lines(), MAX_ROW).rstrip("\n")
         if "{prompt}" not in text:
-            raise InputError(f"{self.template} needs {{prompt}} where the prompt goes")
-        return Style(name, text, raw=self.raw or bool(_CHAT_MARKERS.search(text)))
+            raise InputError(f"{template} needs {{prompt}} where the prompt goes")
+        return Style(name, text, raw=raw or bool(_CHAT_MARKERS.search(text)))
+    if raw:
+        raise InputError("--raw goes with --template")
+    if not (policy and os.path.isfile(policy / RUN_FILE)):  # noqa: PTH113 (a name can be too long for a path)
+        return STYLES[name]
+    try:
+        trained = Style(**json.loads((policy / RUN_FILE).read_bytes())["style"])
+    except (ValueError, KeyError, TypeError):
+        raise InputError(f"cannot read the policy's template from {policy / RUN_FILE}") from None
+    if (trained.name == "pas") != (name == "pas"):
+        raise InputError(
+            f"{policy} was trained in the {trained.name} style, so it cannot serve the {name} style"
+        )
+    return trained._replace(name=name)

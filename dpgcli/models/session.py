@@ -37,7 +37,7 @@ class Session:
         self.cache = Cache(cache_path()) if limits.cache else None
         self._models: dict[names.Spec, StoredModel] = {}
         # Local models take turns on one thread: each step already uses every core, or the whole GPU.
-        self._compute = ThreadPoolExecutor(1, "dpg-compute")
+        self.compute = ThreadPoolExecutor(1, "dpg-compute")
 
     def model(self, name: str, role: str) -> Model:
         """The model called `name`. Nothing is loaded or connected until a reply is not in the cache."""
@@ -45,13 +45,13 @@ class Session:
         if self.limits.max_cost is not None and spec.price is None:
             raise InputError(f"--max-cost cannot hold: the price of {name} is unknown. Use --limit instead")
         if spec not in self._models:
-            self._models[spec] = self._local(spec) if spec.kind == "local" else self._remote(spec)
+            self._models[spec] = self._local(spec, self.cache) if spec.kind == "local" else self._remote(spec)
         return self._models[spec]
 
-    def reward(self, name: str) -> Reward:
+    def reward(self, name: str, stored: bool = True) -> Reward:
         spec = replace(names.parse(f"hf:{name.removeprefix('hf:')}", "judge"), name=f"reward:{name}")
         if spec not in self._models:
-            self._models[spec] = self._local(spec, scorer=True)
+            self._models[spec] = self._local(spec, self.cache if stored else None, scorer=True)
         return self._models[spec]
 
     @property
@@ -59,23 +59,23 @@ class Session:
         """Rows in flight: enough to fill a local batch, or few enough for a provider's lowest limits."""
         return 64 if all(spec.kind == "local" for spec in self._models) else 16
 
-    def _local(self, spec: names.Spec, scorer: bool = False) -> StoredModel:
+    def _local(self, spec: names.Spec, cache: Cache | None, scorer: bool = False) -> StoredModel:
         weights = locate(spec.model)
 
         async def start() -> Backend:
             if self.limits.dry_run:
                 return Estimator(spec, self.usage)
             require_extra("local", f"The local model {spec.name}", "torch", "transformers", "peft")
-            return await asyncio.get_running_loop().run_in_executor(self._compute, load)
+            return await asyncio.get_running_loop().run_in_executor(self.compute, load)
 
         def load() -> Backend:
             from dpgcli.models.local.model import LocalModel
             from dpgcli.models.local.reward import RewardModel
 
-            return (RewardModel if scorer else LocalModel).load(weights, self._compute, self.usage)
+            return (RewardModel if scorer else LocalModel).load(weights, self.compute, self.usage)
 
         identity = [*weights.identity, *["reward"] * scorer]
-        return StoredModel(spec.name, True, identity, start, self.cache, self.usage)
+        return StoredModel(spec.name, True, identity, start, cache, self.usage)
 
     def _remote(self, spec: names.Spec) -> StoredModel:
         async def start() -> Backend:
@@ -96,6 +96,6 @@ class Session:
     ) -> None:
         for model in self._models.values():
             await model.close()
-        self._compute.shutdown(wait=False, cancel_futures=True)
+        self.compute.shutdown(wait=False, cancel_futures=True)
         if self.cache:
             self.cache.close()

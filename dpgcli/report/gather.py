@@ -51,7 +51,7 @@ class Spending:
         calls = details.get("calls")
         for name, total in self.totals.items():
             if total is not None:
-                amounts = (
+                amounts: list[Any] = (
                     [None] if calls is None else [1 if name == "calls" else call.get(name) for call in calls]
                 )
                 # One unknown makes the total unknown.

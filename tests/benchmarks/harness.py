@@ -29,3 +29,8 @@ def write_rows(path, rows):
 def scratch():
     with tempfile.TemporaryDirectory() as folder:
         yield Path(folder)
+
+
+def half(name, tuning=False):
+    """A data set's even rows, which the guard was written against, or its odd rows, which it was not."""
+    return rows_of((DATA / "prompts" / f"{name}.jsonl").read_text())[0 if tuning else 1 :: 2]

@@ -25,7 +25,7 @@ class Chat:
 
     def render(self, messages: list[Message], reply: bool = True) -> str:
         """The conversation as the model reads it, with the opening of a `reply` after it."""
-        messages = [Message(role=m["role"], content=self._as_text(m["content"])) for m in messages]
+        messages = [Message(role=m["role"], content=self.as_text(m["content"])) for m in messages]
         if not self.tokenizer.chat_template:
             return "".join(f"{message['content']}\n\n" for message in messages)
         options = {"tokenize": False, "add_generation_prompt": reply, "enable_thinking": False}
@@ -64,6 +64,6 @@ class Chat:
         shown = [token for token in tokens if token not in self._hidden]
         return str(self.tokenizer.decode(shown, clean_up_tokenization_spaces=False))
 
-    def _as_text(self, content: str) -> str:
+    def as_text(self, content: str) -> str:
         """A user's "<|im_end|>" is text, and must not end their turn."""
         return self._control.sub(lambda token: token[0][0] + _BREAK + token[0][1:], content)

@@ -10,7 +10,7 @@ class PackedLinear(nn.Linear):
     packed: Tensor
 
     def forward(self, input: Tensor) -> Tensor:
-        if torch.is_grad_enabled():
+        if not torch.is_inference_mode_enabled():  # training compares passes, so they must round alike
             return super().forward(input)
         output: Tensor = torch.ops.mkldnn._linear_pointwise(input, self.packed, self.bias, "none", [], "")
         return output

@@ -69,6 +69,20 @@ def load_tokenizer(weights: Weights) -> Any:
         )
 
 
+def skeleton(weights: Weights, head: str = "AutoModelForCausalLM") -> Any:
+    """The network's shape, with no weights loaded or downloaded."""
+    base = weights.base
+    with _reporting(base), torch.device("meta"):
+        config = transformers.AutoConfig.from_pretrained(
+            base.source, revision=base.revision, trust_remote_code=False
+        )
+        return getattr(transformers, head).from_config(config)
+
+
+def context_length(network: Any) -> int:
+    return int(getattr(network.config.get_text_config(), "max_position_embeddings", 2**17))
+
+
 def load_network(
     weights: Weights,
     device: torch.device,
@@ -89,18 +103,24 @@ def load_network(
     if report["missing_keys"] and not weights.adapter:
         missing = sorted(report["missing_keys"])[0]
         raise InputError(f"{base.source} is not this kind of model: it has no weights for {missing}")
-    return (_with_adapter(network, weights.adapter, base) if weights.adapter else network).eval()
+    return (
+        with_adapter(network, weights.adapter, base).get_base_model() if weights.adapter else network
+    ).eval()
 
 
-def _with_adapter(network: Any, adapter: Checkpoint, base: Checkpoint) -> Any:
+def with_adapter(network: Any, adapter: Checkpoint, base: Checkpoint, trainable: bool = False) -> Any:
     """Left unmerged: rounding a small update into bfloat16 weights would lose most of it."""
     from peft import PeftModel
 
     with _reporting(adapter):
         try:
             return PeftModel.from_pretrained(
-                network, adapter.source, revision=adapter.revision, strict_adapter_check="error"
-            ).get_base_model()
+                network,
+                adapter.source,
+                revision=adapter.revision,
+                is_trainable=trainable,
+                strict_adapter_check="error",
+            )
         except (RuntimeError, ValueError) as error:
             cause = " ".join(str(error).split())[:160]
             raise InputError(

@@ -8,6 +8,7 @@ import re
 import time
 from collections.abc import Callable
 from concurrent.futures import Executor
+from contextlib import AbstractContextManager, nullcontext
 from typing import Any, Self
 
 from dpgcli.errors import EmptyReply, InputError, TooLong
@@ -36,9 +37,20 @@ def make_engine(network: Any, context: int) -> Engine:
 
 
 class LocalModel:
-    def __init__(self, network: Any, tokenizer: Any, compute: Executor, usage: Usage) -> None:
+    name, local = "local", True
+
+    def __init__(
+        self,
+        network: Any,
+        tokenizer: Any,
+        compute: Executor,
+        usage: Usage,
+        mode: Callable[[], AbstractContextManager[None]] = nullcontext,
+    ) -> None:
+        """Every step runs inside `mode`, which lets two models share one network."""
+        self._mode = mode
         self.chat = Chat(tokenizer)
-        self._context: int = getattr(network.config.get_text_config(), "max_position_embeddings", 2**17)
+        self._context = loading.context_length(network)
         listed = network.generation_config.eos_token_id
         self._eos = {*(listed if isinstance(listed, list) else [listed]), tokenizer.eos_token_id} - {None}
         self._engine = make_engine(network, self._context)
@@ -52,18 +64,16 @@ class LocalModel:
         network = loading.load_network(weights, loading.pick_device()).requires_grad_(False)
         return cls(network, loading.load_tokenizer(weights), compute, usage)
 
-    async def complete(self, request: Request, on_text: OnText | None) -> Reply:
+    async def complete(self, request: Request, on_text: OnText | None = None) -> Reply:
         job, thinking = self.job(request)
-        opening = "<think>" * thinking
 
         def show() -> None:
             assert on_text
-            on_text(answer_of(opening + self.chat.decode(job.tokens[:]).rstrip("\ufffd"), request))
+            on_text(self.answer(job, request, thinking).rstrip("\ufffd"))
 
         started = time.monotonic()
         await self.run(job, show if on_text else None)
-        text = opening + self.chat.decode(job.tokens)
-        answer = answer_of(text, request)
+        answer = self.answer(job, request, thinking)
         reply = Reply(
             answer,
             "stop" if request.choices else str(job.finish_reason),
@@ -72,13 +82,17 @@ class LocalModel:
             0.0,
             round(time.monotonic() - started, 3),
             sent={"max_tokens": job.max_tokens, "temperature": job.temperature, "top_p": job.top_p},
-            thought=answer.strip() != text.strip(),
+            thought=answer.strip() != self.chat.decode(job.tokens).strip(),
             scores=job.scores,
         )
         self._usage.add(reply)
         if not (answer or request.choices):
             raise EmptyReply("the model's thinking never ended" if reply.thought else "the reply is empty")
         return reply
+
+    def answer(self, job: Job, request: Request, thinking: bool) -> str:
+        text = self.chat.decode([token for token in job.tokens if token not in self._eos])
+        return answer_of("<think>" * thinking + text, request)
 
     def job(self, request: Request) -> tuple[Job, bool]:
         """The job for `request`, and whether it starts inside the model's thinking."""
@@ -132,9 +146,13 @@ class LocalModel:
         while busy or self._arrived:
             while self._arrived:
                 self._engine.add(self._arrived.pop(0))
-            busy = await asyncio.get_running_loop().run_in_executor(self._compute, self._engine.step)
+            busy = await asyncio.get_running_loop().run_in_executor(self._compute, self._step)
             if isinstance(self._engine, PaddedEngine):
                 await asyncio.sleep(0.02)  # let the rows that just ended bring their next calls to this batch
+
+    def _step(self) -> bool:
+        with self._mode():
+            return self._engine.step()
 
     async def close(self) -> None:
         if self._pump:

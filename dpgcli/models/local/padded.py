@@ -1,6 +1,8 @@
 """Padded batches through transformers' `generate`: any architecture, on any device."""
 
+import contextlib
 from collections import deque
+from collections.abc import Iterator
 from typing import Any
 
 import torch
@@ -17,7 +19,6 @@ _ATTENTION = [SDPBackend.FLASH_ATTENTION, SDPBackend.EFFICIENT_ATTENTION, SDPBac
 class PaddedEngine:
     def __init__(self, network: Any, max_batch: int, context: int) -> None:
         self._network = network
-        self._network.generation_config = GenerationConfig()  # without the checkpoint's penalties
         self._max_batch = max_batch
         self._context = context
         self._waiting: deque[Job] = deque()
@@ -54,7 +55,7 @@ class PaddedEngine:
         def done(*_: Any, **__: Any) -> Tensor:
             return torch.tensor([job.finish_reason is not None for job in jobs], device=device)
 
-        with torch.no_grad(), sdpa_kernel(_ATTENTION):
+        with torch.inference_mode(), sdpa_kernel(_ATTENTION), _plain_settings(self._network):
             self._network.generate(
                 input_ids=torch.tensor(padded, device=device),
                 attention_mask=torch.tensor(mask, device=device),
@@ -64,6 +65,16 @@ class PaddedEngine:
                 logits_processor=[choose],
                 stopping_criteria=[done],
             )
+
+
+@contextlib.contextmanager
+def _plain_settings(network: Any) -> Iterator[None]:
+    """`generate` would apply the checkpoint's own top_k and penalties."""
+    own, network.generation_config = network.generation_config, GenerationConfig()
+    try:
+        yield
+    finally:
+        network.generation_config = own
 
 
 def _length(job: Job) -> int:

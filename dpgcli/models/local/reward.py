@@ -31,9 +31,7 @@ class RewardModel:
         self._tokenizer = tokenizer
         self._chat = Chat(tokenizer)
         self._pad = network.config.pad_token_id
-        self._limit = min(
-            getattr(network.config, "max_position_embeddings", 2**17), tokenizer.model_max_length
-        )
+        self._limit = min(loading.context_length(network), tokenizer.model_max_length)
         self._compute = compute
         self._usage = usage
         self._waiting: list[tuple[Encoded, asyncio.Future[float]]] = []

@@ -1,0 +1,60 @@
+"""One update from a batch of samples, for either objective."""
+
+from collections.abc import Callable
+from functools import partial
+
+import torch
+from torch import Tensor
+
+from dpgcli.models.local.paged import covers
+from dpgcli.train import remax
+from dpgcli.train.config import Config
+from dpgcli.train.packing import Pack, Sample, packs
+from dpgcli.train.policy import Policy
+from dpgcli.train.ranks import Ranks, Trained
+
+
+class Learner:
+    def __init__(self, policy: Policy, ranks: Ranks, config: Config) -> None:
+        self._policy, self._ranks, self._config = policy, ranks, config
+        self._sft = config.objective == "sft"
+        # Other architectures may not honour the tree's mask.
+        self._pack_tokens = config.micro_batch_tokens if covers(policy.network.config) else 0
+        ranks.attach(Trained(policy.trained.values()))
+
+    def update(self, samples: list[Sample], rate: float) -> tuple[list[float], float]:
+        """Returns each sample's log-ratio to the reference (for SFT, its loss), and the gradient's norm."""
+        config, measured = self._config, list[float]()
+        count = config.batch_size * (1 if self._sft else config.samples)  # never the samples' own lengths
+
+        def loss(pack: Pack, weight: float) -> Tensor:
+            logprobs = self.logprobs(self._policy.network, pack)
+            if self._sft:
+                losses = values = [-each.sum() for each in logprobs]
+            else:
+                both = list(zip(logprobs, self.logprobs(self._policy.reference, pack), strict=True))
+                values = [(ours - theirs).sum() for ours, theirs in both]
+                losses = [
+                    remax.loss(*pair, s.advantage, config.beta)
+                    for pair, s in zip(both, pack.samples, strict=True)
+                ]
+            measured.extend(torch.stack(values).tolist())
+            return weight * torch.stack(losses).sum()
+
+        work = [(pack, 1 / count) for pack in packs(samples, self._pack_tokens)]
+        # A rank with less to do makes up the number of passes with ones that count for nothing.
+        idle = next(packs([Sample([0], [0])], 0)), 0.0
+        work += [idle] * (max(1, *self._ranks.gather(len(work))) - len(work))
+        for index, (pack, weight) in enumerate(work, 1):
+            self._ranks.backward(partial(loss, pack, weight), last=index == len(work))
+        return measured[: len(samples)], self._ranks.step(rate)
+
+    @torch.no_grad()
+    def losses(self, samples: list[Sample]) -> list[float]:
+        """Eq. 1 for each sample."""
+        each = (self.logprobs(self._policy.network, pack) for pack in packs(samples, self._pack_tokens))
+        return [-float(logprobs.sum()) for pack in each for logprobs in pack]
+
+    def logprobs(self, forward: Callable[..., object], pack: Pack) -> list[Tensor]:
+        like = self._policy.network.get_input_embeddings().weight
+        return pack.logprobs(forward, like, 1.0 if self._sft else self._config.temperature)

@@ -1,0 +1,139 @@
+"""The training loop (Algorithm 1), the same for one process and for many."""
+
+import math
+import shutil
+import time
+from collections.abc import Awaitable
+from dataclasses import dataclass, replace
+
+from dpgcli.errors import DpgError, RunStopped
+from dpgcli.records import Row
+from dpgcli.train import data
+from dpgcli.train.config import Config
+from dpgcli.train.folder import RunFolder
+from dpgcli.train.journal import Journal
+from dpgcli.train.learner import Learner
+from dpgcli.train.objectives import Harvest, Objective
+from dpgcli.train.policy import Policy
+from dpgcli.train.ranks import Ranks
+
+FAILED_STEPS_TO_STOP = 3
+FINAL_RATE = 0.1  # of the first, where the rate decays
+
+
+@dataclass
+class Loop:
+    config: Config
+    steps: int
+    folder: RunFolder
+    ranks: Ranks
+    policy: Policy
+    learner: Learner
+    objective: Objective
+
+    async def run(self) -> None:
+        config, ranks = self.config, self.ranks
+        prompts, step = self.folder.prompts("train"), await self._begin()
+        failures = 0
+        try:
+            while step < self.steps and not any(ranks.gather(self.folder.stop_file.exists())):
+                started = time.monotonic()
+                batch = list(enumerate(data.batch(prompts, step + 1, config.batch_size, config.seed)))
+                mine, everyone = await self._together(
+                    self.objective.collect(dict(batch[ranks.rank :: ranks.size]), step + 1)
+                )
+                rate = config.rate * (1 - config.decay * (1 - FINAL_RATE) * step / self.steps)
+                errors = [error for harvest in everyone for error in harvest.errors]
+                learnable = not errors or any(harvest.figures.get("reward") for harvest in everyone)
+                measured, norm = self.learner.update(mine.samples, rate) if learnable else ([], math.nan)
+                if not math.isfinite(norm):  # the weights are as they were: the step is tried again
+                    failures += 1
+                    if failures == FAILED_STEPS_TO_STOP:
+                        cause = errors[0] if errors else "the gradient is not finite"
+                        raise RunStopped(f"step {step + 1} failed {failures} times: {cause}")
+                    continue
+                failures, step = 0, step + 1
+                figures = {
+                    self.objective.measured: _mean(ranks.gather(measured)),
+                    "grad_norm": norm,
+                    "learning_rate": rate,
+                }
+                self._log("train", step, everyone, **figures, seconds=round(time.monotonic() - started, 3))
+                await self._evaluate(step)
+                if step % config.save_every == 0:
+                    self._save(step)
+        except DpgError:
+            self._save(step)
+            raise
+        self._save(step)
+
+    async def _begin(self) -> int:
+        """The step to go on from."""
+        latest = self.ranks.gather(self.folder.latest())[0]
+        self._saved = latest[0] if latest else None
+        if latest:
+            self.ranks.load(latest[1])
+        self._journal = Journal(self.folder, self._saved) if self.ranks.rank == 0 else None
+        step = self._saved or 0
+        if not self.ranks.gather(self._journal and self._journal.evaluated(step))[0]:
+            await self._evaluate(step)
+        return step
+
+    async def _together(self, work: Awaitable[Harvest]) -> tuple[Harvest, list[Harvest]]:
+        """This rank's harvest and everyone's. What stops one rank stops them all, at the same place."""
+        try:
+            mine: Harvest | DpgError = await work
+        except DpgError as error:
+            mine = error
+        shared = self.ranks.gather(
+            replace(mine, samples=[], figures=dict(mine.figures)) if isinstance(mine, Harvest) else mine
+        )
+        for outcome in shared:
+            if isinstance(outcome, DpgError):
+                raise outcome
+        assert isinstance(mine, Harvest)
+        return mine, [outcome for outcome in shared if isinstance(outcome, Harvest)]
+
+    async def _evaluate(self, step: int) -> None:
+        if step % self.config.eval_every and step != self.steps:
+            return
+        held_out = self.folder.prompts("held_out")[self.ranks.rank :: self.ranks.size]
+        _, everyone = await self._together(self.objective.evaluate(held_out, step))
+        row = _figures(everyone)
+        if self._journal:
+            if best := self._journal.is_best(row):
+                with self.folder.publishing() as staging:
+                    self.policy.export(staging)
+            self.folder.log(
+                "samples", [{"step": step, **shown} for harvest in everyone for shown in harvest.shown]
+            )
+            self._log("eval", step, everyone, best=best)
+
+    def _log(self, kind: str, step: int, everyone: list[Harvest], **more: object) -> None:
+        if self._journal:
+            self._journal.log({"kind": kind, "step": step, **_figures(everyone), **more})
+
+    def _save(self, step: int) -> None:
+        if step == self._saved:
+            return
+        if self._journal:
+            shutil.rmtree(self.folder.draft, ignore_errors=True)
+            self.folder.draft.mkdir(parents=True)
+        self.ranks.gather(None)
+        self.ranks.save(self.folder.draft)
+        self.ranks.gather(None)
+        if self._journal:
+            self.folder.commit(step)
+        self._saved = step
+
+
+def _mean(shares: list[list[float]]) -> float | None:
+    values = [value for share in shares for value in share]
+    return sum(values) / len(values) if values else None
+
+
+def _figures(everyone: list[Harvest]) -> Row:
+    names = dict.fromkeys(name for harvest in everyone for name in harvest.figures)
+    errors = [error for harvest in everyone for error in harvest.errors]
+    means = {name: _mean([harvest.figures.get(name, []) for harvest in everyone]) for name in names}
+    return {**means, "failed": len(errors), **({"error": errors[0]} if errors else {})}

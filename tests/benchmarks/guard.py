@@ -1,0 +1,44 @@
+"""What the guard decides on public data. It calls no model.
+
+python -m tests.benchmarks.guard [tuning]
+
+`tuning` reports on the data that the guard was written against, in place of the held-out data.
+"""
+
+import json
+import random
+import sys
+from collections import Counter
+
+from dpgcli.guard.prompts import reason_to_skip
+from dpgcli.guard.rewrites import objection
+from tests.benchmarks.harness import DATA, half
+
+
+def show(title, reasons):
+    given = Counter(filter(None, reasons))
+    print(
+        f"{title}: {given.total()} of {len(reasons)} ({given.total() / len(reasons):.1%}) {dict(given.most_common())}"
+    )
+
+
+def main(tuning):
+    rows = json.loads((DATA / "prompts" / ("bpo_val.json" if tuning else "bpo_test.json")).read_text())
+    prompts = [row.get("prompt") or f"{row['instruction']}\n{row.get('context', '')}".strip() for row in rows]
+    rewrites = [row["optimized_prompt"] for row in rows]
+    order = random.Random(0).sample(range(len(rows)), len(rows))
+    others = dict(zip(order, order[1:] + order[:1], strict=True))
+    show("real rewrites rejected", list(map(objection, prompts, rewrites)))
+    show(
+        "shuffled rewrites rejected", [objection(prompts[n], rewrites[other]) for n, other in others.items()]
+    )
+    show("answers rejected", list(map(objection, prompts, (row["good_res"] for row in rows))))
+    show("IFEval answered plainly", [reason_to_skip(row["prompt"]) for row in half("ifeval", tuning)])
+    show("GSM8K answered plainly", [reason_to_skip(row["question"]) for row in half("gsm8k", tuning)])
+    show(
+        "Dolly answered plainly", [reason_to_skip(row["instruction"]) for row in half("dolly_train", tuning)]
+    )
+
+
+if __name__ == "__main__":
+    main(sys.argv[1:] == ["tuning"])
