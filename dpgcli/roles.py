@@ -8,10 +8,11 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
+from dpgcli.derive import STYLES, Deriver, Style
 from dpgcli.errors import InputError
 from dpgcli.files.formats import read_whole
 from dpgcli.files.source import MAX_ROW, Source
-from dpgcli.methods import METHODS, STYLES, Asker, Deriver, Style, example_form
+from dpgcli.methods import METHODS, Asker, example_form
 from dpgcli.models import names
 from dpgcli.models.base import Model, Sampling
 from dpgcli.models.names import DEFAULT_LOCAL
@@ -33,6 +34,8 @@ class Cast:
     guarded: bool = True
     rounds: int = 1
     example_as: str | None = None
+    shots: int = 1
+    example_tokens: int | None = None
     sampling: Sampling = Sampling()
     notify: Callable[[str], None] = lambda notice: None
 
@@ -52,7 +55,17 @@ class Cast:
         reuse = not (self.policy or self.template)
         responder = self._responder()
         example_as = self.example_as or example_form(responder, self.guarded)
-        return Asker(responder, method, deriver, self.sampling, reuse, self.rounds, example_as)
+        return Asker(
+            responder,
+            method,
+            deriver,
+            self.sampling,
+            reuse,
+            self.rounds,
+            example_as,
+            self.shots,
+            self.example_tokens,
+        )
 
     def _responder(self) -> Model:
         name = self.responder or os.environ.get("DPG_RESPONDER")
@@ -62,7 +75,7 @@ class Cast:
 
 
 def style_for(name: str, template: str | None, raw: bool, policy: Path | None) -> Style:
-    """The user's template; else the one that the policy in this folder was trained on; else the style's own."""
+    """The user's template; else the one that the `policy` folder was trained on; else the style's own."""
     if template:
         with contextlib.closing(Source(template)) as source:
             text = read_whole(source, source.lines(), MAX_ROW).rstrip("\n")
@@ -78,7 +91,5 @@ def style_for(name: str, template: str | None, raw: bool, policy: Path | None) -
     except (ValueError, KeyError, TypeError):
         raise InputError(f"cannot read the policy's template from {policy / RUN_FILE}") from None
     if (trained.name == "pas") != (name == "pas"):
-        raise InputError(
-            f"{policy} was trained in the {trained.name} style, so it cannot serve the {name} style"
-        )
+        raise InputError(f"{policy} was trained in the {trained.name} style, not {name}")
     return trained._replace(name=name)

@@ -1,8 +1,9 @@
 """Every text that dpg sends to a model.
 
-DERIVE and WITH_EXAMPLE are from Li, Du, Hu, Wan and Gao, "Self-Instructed Derived Prompt Generation
-Meets In-Context Learning" (arXiv 2409.01552). JUDGE_SYSTEM and JUDGE, which that paper uses, and the
-markers in REFERENCE are MT-bench's (Zheng et al., 2023; FastChat, Apache-2.0).
+DERIVE, EXAMPLE and WITH_EXAMPLE are from Li, Du, Hu, Wan and Gao, "Self-Instructed Derived Prompt
+Generation Meets In-Context Learning" (arXiv 2409.01552).
+JUDGE_SYSTEM and JUDGE, which that paper uses, and the markers in REFERENCE are MT-bench's
+(Zheng et al., 2023; FastChat, Apache-2.0).
 """
 
 import re
@@ -20,10 +21,14 @@ DERIVE = (
 # keeps them to a question, and its partner shows where the rewrite ends.
 DERIVE_START = '### Refined Question: "'
 
+EXAMPLE = "### Question: {derived_prompt}\n\n### Response: {derived_response}\n\n"
 WITH_EXAMPLE = (
-    "### Question: {derived_prompt}\n\n"
-    "### Response: {derived_response}\n\n"
     "Given the above Question and Response as an example, emulate the way it responds to the question "
+    "to reply to the following question:\n\n"
+    "### Question: {prompt}"
+)
+WITH_EXAMPLES = (
+    "Given the above Questions and Responses as examples, emulate the way they respond to the questions "
     "to reply to the following question:\n\n"
     "### Question: {prompt}"
 )

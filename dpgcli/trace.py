@@ -29,7 +29,7 @@ class Trace:
     async def call(self, step: str, model: Model, messages: list[Message], **options: Any) -> Reply:
         sampling = options.pop("sampling", self.sampling)
         # Rows that ask the same thing share a reply, unless they are draws from a distribution.
-        sample = options.pop("sample", "") + (self.id if sampling.temperature else "")
+        sample = self.id if sampling.temperature else ""
         on_text = self.watcher.step(step, model.name) if self.watcher else None
         reply = await model.complete(Request(messages, sampling, sample, **options), on_text)
         self.record(step, model.name, reply)

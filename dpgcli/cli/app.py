@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from dpgcli.cli import ask, compare, derive, judge, report, terminal, train
+from dpgcli.cli import ask, cache, compare, derive, judge, report, terminal, train
 from dpgcli.cli.options import grouped
 from dpgcli.errors import DpgError, InputError
 
@@ -16,7 +16,15 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
 )
-for command in (derive.derive, ask.ask, judge.judge, report.report, compare.compare, train.train):
+for command in (
+    derive.derive,
+    ask.ask,
+    judge.judge,
+    report.report,
+    compare.compare,
+    train.train,
+    cache.cache,
+):
     app.command()(grouped(command))
 
 

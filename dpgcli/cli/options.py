@@ -98,6 +98,8 @@ class Responder:
         Literal["message", "turns"] | None,
         Option(help="The paper's one message, or earlier turns. [default: message; local: turns]"),
     ] = None
+    shots: Annotated[int, count_option("Different derived examples to show.", most=16)] = 1
+    example_tokens: Annotated[int | None, count_option("Most tokens of an example's answer.")] = None
     rounds: Annotated[int, count_option("Rounds of feedback for self-refine.", most=10)] = 1
 
 

@@ -9,13 +9,14 @@ from dpgcli.cli.options import Calls, InputFile, OnePrompt, Output, Policy, Resp
 from dpgcli.cli.running import Run, execute
 from dpgcli.cli.terminal import counted
 from dpgcli.cli.watch import Watch
+from dpgcli.derive import Deriver
 from dpgcli.errors import InputError
 from dpgcli.files.fields import Layout
 from dpgcli.files.formats import read_whole
 from dpgcli.files.output import open_output
 from dpgcli.files.prompts import Prompts, lone_prompt
 from dpgcli.files.source import MAX_ROW, Source
-from dpgcli.methods import Asker, Deriver
+from dpgcli.methods import Asker
 from dpgcli.models.base import Sampling
 from dpgcli.records import Prompt
 from dpgcli.roles import Cast

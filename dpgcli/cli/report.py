@@ -9,7 +9,8 @@ from dpgcli.cli.options import Force, text_option
 
 def report(
     files: Annotated[
-        list[str] | None, Argument(metavar="FILE...", help="Verdicts, ratings or answers. [default: stdin]")
+        list[str] | None,
+        Argument(metavar="FILE...", help="Verdicts, ratings, answers or training runs. [default: stdin]"),
     ] = None,
     json: Annotated[bool, Option("--json", help="Print the figures as JSON.")] = False,
     markdown: Annotated[bool, Option("--markdown", help="Print the report as Markdown.")] = False,

@@ -9,10 +9,12 @@ from dpgcli.errors import InputError, RunStopped
 from dpgcli.files.output import dumps, write_whole
 from dpgcli.files.source import Source
 from dpgcli.records import Row
+from dpgcli.report.curves import chart_lines
 from dpgcli.report.gather import Gathered
 from dpgcli.report.markdown import as_markdown
-from dpgcli.report.summary import summarize
+from dpgcli.report.summary import summary_of
 from dpgcli.report.tables import tables
+from dpgcli.train.folder import RunFolder
 
 _OUR_PAGE = b'<meta name="generator" content="dpg">'
 
@@ -34,9 +36,14 @@ def show_report(files: list[str], json: bool, markdown: bool, html: str | None, 
     check_page(html, force)
     gathered = Gathered()
     for name in dict.fromkeys(files or ["-"]):
+        if Path(name).is_dir():
+            run = RunFolder(Path(name))
+            run.plan()  # or it is not a run
+            gathered.runs[name] = run.logged("metrics")
+            continue
         with contextlib.closing(Source(name)) as source:
             gathered.read(source)
-    report = summarize(gathered)
+    report = summary_of(gathered)
     with contextlib.suppress(BrokenPipeError):
         if html:
             from dpgcli.report.html import as_html
@@ -68,6 +75,11 @@ def _print(report: Row) -> None:
     for comparison in report["comparisons"]:
         colour = {"a": "green", "b": "red", None: "yellow"}[comparison["winner"]]
         console.print(text(comparison["conclusion"], f"bold {colour}"), soft_wrap=not console.is_terminal)
+    for run in report["runs"]:
+        console.print(text(f"Training: {run['folder']}", "bold"))
+        console.print(
+            text("\n".join(chart_lines(run["metrics"], min(console.width, 100))) or "No step has ended yet.")
+        )
     for table in tables(report):
         columns = [
             Column(text(name), justify="right" if at else "left", overflow="fold")

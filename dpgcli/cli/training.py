@@ -64,12 +64,15 @@ def _require_empty(folder: RunFolder) -> None:
 def _described(plan: Row) -> str:
     config, prompts = plan["config"], plan["prompts"]
     skipped = ", ".join(f"{reason} {count:,}" for reason, count in prompts["skipped"].items()) or "none"
+    weights = f"LoRA of rank {config['lora_rank']}" if config["lora_rank"] else "full weights"
+    split = f"{prompts['train']:,} to train on, {prompts['held_out']:,} held out"
+    learning = f"by {config['objective']}, from a rate of {configure(config).rate:g}"
+    memory = f"each needing about {plan['memory_gb']} of {plan['available_gb']} GB"
     lines = {
-        "Policy": f"{config['policy']}, "
-        + (f"LoRA of rank {config['lora_rank']}" if config["lora_rank"] else "full weights"),
-        "Data": f"{config['data']}: {prompts['train']:,} to train on, {prompts['held_out']:,} held out; skipped: {skipped}",
-        "Steps": f"{plan['steps']:,} of {config['batch_size']} prompts, by {config['objective']}, from a rate of {configure(config).rate:g}",
-        "Ranks": f"{plan['ranks']} on {plan['device']}, each needing about {plan['memory_gb']} of {plan['available_gb']} GB",
+        "Policy": f"{config['policy']}, {weights}",
+        "Data": f"{config['data']}: {split}; skipped: {skipped}",
+        "Steps": f"{plan['steps']:,} of {config['batch_size']} prompts, {learning}",
+        "Ranks": f"{plan['ranks']} on {plan['device']}, {memory}",
     }
     if config["objective"] == "remax":
         trained = plan["steps"] * config["batch_size"] * (config["samples"] + 1)
@@ -93,6 +96,7 @@ class _Watch:
     def __init__(self, folder: RunFolder, steps: int) -> None:
         self._folder, self._steps = folder, steps
         self._rows = folder.logged("metrics")
+        self._size = 0
         self._live: Any = None
 
     @contextlib.contextmanager
@@ -122,7 +126,7 @@ class _Watch:
     def poll(self) -> None:
         log = self._folder.path / "metrics.jsonl"
         size = log.stat().st_size if log.exists() else 0
-        if size == getattr(self, "_size", None):
+        if size == self._size:
             return
         self._size, rows = size, self._folder.logged("metrics")
         fresh, self._rows = rows[len(self._rows) :], rows
@@ -134,12 +138,12 @@ class _Watch:
                     :2
                 ]:
                     terminal.say(f"  {sample['prompt'][:200]!r} -> {sample['derived_prompt']!r}")
-        if self._live and fresh and rows[-1]["kind"] == "train":
+        if self._live and (steps := [row for row in fresh if row["kind"] == "train"]):
             self._live.update(
                 "\n".join(
                     [
                         *chart_lines(rows, min(terminal.console().width, 90)),
-                        terminal.inert(self._line(rows[-1])),
+                        terminal.inert(self._line(steps[-1])),
                     ]
                 )
             )

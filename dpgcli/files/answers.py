@@ -16,7 +16,7 @@ ANSWER = ("response", "output", "answer", "choices")
 MODEL = ("model_id", "model", "generator")
 _DETAILS = (
     *("method", "responder", "policy", "style", "derived_prompt", "derived_response"),
-    *("fallback", "cut_off", "error", "calls"),
+    *("more_examples", "fallback", "cut_off", "error", "calls"),
 )
 
 

@@ -11,42 +11,55 @@ def _any(*patterns: str) -> re.Pattern[str]:
 
 _SMALL = "one|two|three|four|five|six|seven|eight|nine|ten"
 _NUMBER = _any(
-    r"(?<![^\W\u3000-\u9fff])(?!(?:1[5-9]|20)\d\d\b)\d+(?:[.,]\d+)*", rf"\b(?:{_SMALL}|half|twice)\b"
+    r"(?<![^\W\u3000-\u9fff])(?!(?:1[5-9]|20)\d\d\b)\d+(?:[.,]\d+)*",  # not a year, nor part of a name
+    rf"\b(?:{_SMALL}|half|twice)\b",
 )
 _FORMULA = _any(
-    r"[\d)] ?[+*^=\u00d7\u00f7<>] ?[-(]?\d", r"\d [-/] \d", r"\b\d*[a-z] ?[-+^=] ?\d+[a-z]? ?[-+=]", r"\\frac"
+    r"[\d)] ?[+*^=\u00d7\u00f7<>] ?[-(]?\d",
+    r"\d [-/] \d",
+    r"\b\d*[a-z] ?[-+^=] ?\d+[a-z]? ?[-+=]",
+    r"\\frac",
 )
 _QUANTITY = _any(
-    r"\bhow (?:many|much|long|far|old|fast)\b|\b(?:calculate|compute|solve|total|sum|average|percent|probability)|[$%\u20ac\u00a3]",
-    r"cu[aá]nt[oa]s?\b|combien|wie ?viel|quant[oaie]s?\b|calcul|berechne|сколько|вычисли|多少|计算|いくつ|いくら",
+    r"\bhow (?:many|much|long|far|old|fast)\b|[$%\u20ac\u00a3]",
+    r"\b(?:calcul|compute|solve|total|sum\b|average|percent|probability)",
+    r"cu[aá]nt[oa]s?\b|combien|wie ?viel|quant[oaie]s?\b|berechne",
+    r"сколько|вычисли|多少|计算|いくつ|いくら",
 )
 _CODE = _any(
     r"```|\b(?:def|fn|func|function) \w+\(|[;{}]\n.*[;{}]\n",
     r"\b(?:write|implement|fix|debug|develop|create|escrib\w+|[ée]cri\w+|schreibe?)\b[^.?!\n]{0,40}"
-    r"\b(?:fun[ck][ct]i[oó]n|fonction|program|algorithm|regex|regular expression|sql|python|javascript|code)",
-    r"函数|関数|代码|コード|функци[юя] на",
+    r"\b(?:fun[ck][ct]?i[oó]n|fonction|program|algorithm|regex|regular expression"
+    r"|sql|python|javascript|code)",
+    r"函数|関数|代码|コード|функцию на",
 )
 
-# A prompt sets the form of its answer by counting the parts of a text, by naming a notation or
-# a matter of typography, or by dictating wording.
+# A prompt sets the form of its answer in one of four ways.
 _PARTS = (
     r"words?|sentences?|paragraphs?|bullets?|sections?|lines?|characters?|placeholders?|responses|"
-    r"palabras?|frases?|p[aá]rrafos?|mots?|phrases?|paragraphes?|w[oö]rte?r?n?|s[aä]tze?n?|parol[ae]|palavras?|"
-    r"слов\w*|предложени\w+"
+    r"palabras?|frases?|p[aá]rrafos?|mots?|phrases?|paragraphes?|w[oö]rte?r?n?|s[aä]tze?n?|parol[ae]|"
+    r"palavras?|слов\w*|предложени\w+"
 )
 _COUNT = rf"\d+\+?|{_SMALL}|single|un[ae]?|uma|deux|trois|dos|tres|ein\w{{0,2}}|zwei|drei|одн\w+"
 _FORM = _any(
+    # It counts the parts of a text.
     rf"\b(?:{_COUNT})[ -](?:\w+ ){{0,2}}(?:{_PARTS})\b",
     r"[\d一二两三四五十百](?:个|つの)?(?:字|词|句|段|文字|単語|語で|言で)",
+    # It names a notation, or a matter of typography.
     r"(?<![a-z])(?:json|ya?ml|csv|markdown|(?:in|as|into) (?:html|xml|latex))(?![a-z])",
-    r"\b(?:commas?|comas|virgules?|kommas?|punctuation|quotation marks?|quotes|asterisks?|brackets|bullet points?)\b",
-    r"\b(?:(?:lower|upper) ?case|capitali[sz]ed?\b|capital (?:letter|word)|all caps|may[uú]scula|min[uú]scul|majuscule)",
-    r"\b(?:key ?words?|postscript|verbatim|word for word|yes or no|true or false)\b",
-    r"\b(?:the|these|following) (?:exact )?(?:words?\b|letter [a-z]\b|(?:letters?|phrases?|sentence)\W{0,3}[\"'\u201c])",
-    r"\b(?:no other|only(?: \w+){0,3}) language\b|\b(?:answer|reply|respond)(?: with)? (?:exactly|one of|[\"\u201c\u201d])",
+    r"\b(?:commas?|comas|virgules?|kommas?|punctuation|quotation marks?|quotes|asterisks?|brackets)\b",
+    r"\b(?:bullet point|(?:lower|upper) ?case|capitali[sz]ed?\b|capital (?:letter|word)|all caps)",
+    r"\b(?:may[uú]scula|min[uú]scul|majuscule)",
+    # It dictates wording.
+    r"\b(?:key ?words?|postscript|verbatim|word for word|yes or no|true or false|repeat (?:the|this))\b",
+    r"\b(?:the|these|following) (?:exact )?(?:words?\b|letter [a-z]\b)",
+    r"\b(?:the|these|following) (?:exact )?(?:letters?|phrases?|sentence)\W{0,3}[\"'\u201c]",
+    r"\b(?:start|begin|end|finish)(?:s| \w+ \w+)? with\b[^.\n]{0,30}[\"\u201c:]",
+    # It restricts the reply itself.
     r"\b(?:your|entire|whole) (?:response|reply|answer|output) (?:must|should|needs|has to|with|in)\b",
-    r"\b(?:answer|reply|respond|output|return)(?: with)? only\b|\b(?:do not|don't|never|without) (?:us|includ|mention|say)",
-    r"\b(?:start|begin|end|finish)(?:s| \w+ \w+)? with\b[^.\n]{0,30}[\"\u201c:]|\brepeat (?:the|this)\b",
+    r"\b(?:answer|reply|respond|output|return)(?: with)? (?:only\b|exactly|one of|[\"\u201c\u201d])",
+    r"\b(?:do not|don't|never|without) (?:us|includ|mention|say)",
+    r"\b(?:no other|only(?: \w+){0,3}) language\b",
 )
 
 

@@ -105,7 +105,8 @@ def _is_answer(original: str, rewrite: str, before: list[str], after: list[str])
         return False
     # A list that the prompt did not have, with hardly a request above it.
     if (listed := _OPTIONS.search(rewrite)) and not _OPTIONS.search(original):
-        return not _asks(rewrite[: listed.start()])
+        above = rewrite[: listed.start()]
+        return not (_QUESTION_MARK.search(above) or _asks(re.split("[,.]", above)[0]))
     if _asks(rewrite):
         return False
     # In other languages, only its length tells an answer from a request that has no question mark.

@@ -25,6 +25,10 @@ class Sampling:
     max_tokens: int | None = None
     temperature: float | None = None
     seed: int | None = None
+    answer_tokens: int | None = None  # in place of MAX_TOKENS: unlike `max_tokens`, thinking comes on top
+
+    def limit(self, room_to_think: int = 0) -> int:
+        return self.max_tokens or (self.answer_tokens or MAX_TOKENS) + room_to_think
 
 
 @dataclass(frozen=True, slots=True)

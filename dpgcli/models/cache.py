@@ -14,6 +14,7 @@ from dpgcli.errors import RunStopped
 
 FORMAT = 1
 _OPEN_SECONDS = 30
+_FROM_A_MODEL = """reply LIKE '{"text": %'"""  # the rest are a person's marks, which no call can bring back
 
 
 def cache_path() -> Path:
@@ -72,6 +73,15 @@ class Cache:
     def delete(self, key: bytes) -> None:
         with self._reporting():
             self._db.execute("DELETE FROM replies WHERE key = ?", (key,))
+
+    def count(self) -> int:
+        with self._reporting():
+            return int(self._db.execute(f"SELECT count(*) FROM replies WHERE {_FROM_A_MODEL}").fetchone()[0])
+
+    def clear(self) -> None:
+        with self._reporting():
+            self._db.execute(f"DELETE FROM replies WHERE {_FROM_A_MODEL}")
+            self._db.execute("VACUUM")
 
     def close(self) -> None:
         self._db.close()

@@ -2,7 +2,7 @@
 
 import hashlib
 
-from dpgcli.models.base import MAX_TOKENS, OnText, Reply, Request
+from dpgcli.models.base import OnText, Reply, Request
 from dpgcli.models.ledger import Usage
 from dpgcli.models.names import Spec
 
@@ -19,7 +19,7 @@ class Estimator:
     async def complete(self, request: Request, on_text: OnText | None) -> Reply:
         sent = "".join(message["content"] for message in request.messages).encode()
         input_tokens = len(sent) // BYTES_PER_TOKEN + 1
-        visible = min(request.typical_tokens, request.sampling.max_tokens or MAX_TOKENS)
+        visible = min(request.typical_tokens, request.sampling.limit())
         output_tokens = visible + THINKING_GUESS * self._spec.thinks
         cost = self._spec.price.cost(input_tokens, output_tokens) if self._spec.price else None
         # Filler of the guessed size makes later calls as long, and as distinct, as they will be.

@@ -106,6 +106,8 @@ class Gathered:
     # For each (file, rubric, label, judge), every criterion's ratings; None is a rating that was not given.
     ratings: dict[tuple[str, ...], dict[str, list[int | None]]] = field(default_factory=dict)
 
+    runs: dict[str, list[Row]] = field(default_factory=dict)  # each training run's metrics
+
     def read(self, source: Source) -> None:
         line = 0
         source.suffix = ".jsonl"

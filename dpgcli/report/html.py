@@ -8,6 +8,7 @@ from typing import Any
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from dpgcli.records import Row
+from dpgcli.report.curves import charts
 from dpgcli.report.gather import Gathered
 from dpgcli.report.tables import tables, titles
 
@@ -53,6 +54,7 @@ def as_html(report: Row, gathered: Gathered) -> str:
         report=report,
         comparisons=list(zip(titles(report), report["comparisons"], strict=True)),
         tables=tables(report),
+        curves={name: list(charts(metrics)) for name, metrics in gathered.runs.items()},
         examples=examples,
         script=script,
         script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),

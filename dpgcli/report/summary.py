@@ -15,7 +15,7 @@ _SCORES = {"a": 1.0, "tie": 0.5, "b": 0.0}
 LOPSIDED = 20  # points from 50 at which a liking for one position is the main finding
 
 
-def summarize(gathered: Gathered) -> Row:
+def summary_of(gathered: Gathered) -> Row:
     contests = list(gathered.contests.values())
     sides = [side for c in contests for side in zip((c.a, c.b), c.sides, strict=True)]
     sides += [(label, spending) for (_, label), spending in gathered.answers.items()]
@@ -30,6 +30,7 @@ def summarize(gathered: Gathered) -> Row:
         "methods": methods,
         "agreement": list(_agreements(contests)),
         "ratings": list(_ratings(gathered)),
+        "runs": [{"folder": name, "metrics": metrics} for name, metrics in gathered.runs.items()],
     }
     return dict(_rounded(report))
 

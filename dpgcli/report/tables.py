@@ -167,6 +167,23 @@ def _all(report: Row) -> Iterator[Table]:
                 if r["rubric"] == rubric
             ],
         )
+    for run in report["runs"]:
+        yield Table(
+            f"Held out: {run['folder']}",
+            ["Step", "Reward", "Original prompts", "Loss", "Rewrite tokens", "Unusable", "Best so far"],
+            [
+                [
+                    str(row["step"]),
+                    *(number(row.get(key), ".3f") for key in ("reward", "original", "loss")),
+                    number(row.get("rewrite_tokens"), ".0f"),
+                    number(row.get("fallbacks"), ".0%"),
+                    "yes" * row["best"],
+                ]
+                for row in run["metrics"]
+                if row["kind"] == "eval"
+            ],
+            "These prompts chose the checkpoint, so its reward on them flatters it.",
+        )
     for name, c in named:
         yield Table(
             f"By category: {name}",

@@ -9,11 +9,11 @@ from dataclasses import dataclass, replace
 from functools import lru_cache
 from pathlib import Path
 
+from dpgcli.derive import Style, reason_for_no_example
 from dpgcli.errors import InputError, require_extra
 from dpgcli.files.fields import Fields, Layout
 from dpgcli.files.prompts import Ids, Prompts, content_id
 from dpgcli.files.source import Source
-from dpgcli.methods import Style, reason_for_no_example
 from dpgcli.models.base import Request
 from dpgcli.models.local.chat import Chat
 from dpgcli.records import Derivation, Prompt
@@ -85,7 +85,7 @@ def _read(name: str, layout: Layout) -> Iterator[Prompt]:
 
 
 def batch(prompts: list[Prompt], step: int, size: int, seed: int) -> list[Prompt]:
-    """The prompts of `step`, counted from 1. They follow from its number alone, so resuming needs no state."""
+    """The prompts of `step`, counted from 1. They follow from its number alone."""
     places = (divmod(place, len(prompts)) for place in range((step - 1) * size, step * size))
     return [prompts[_order(len(prompts), seed, epoch)[index]] for epoch, index in places]
 

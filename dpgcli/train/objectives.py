@@ -4,7 +4,7 @@ from collections import defaultdict
 from dataclasses import dataclass, field
 from typing import Protocol
 
-from dpgcli.methods import Style
+from dpgcli.derive import Style
 from dpgcli.models.base import Request
 from dpgcli.models.local.chat import Chat
 from dpgcli.records import Prompt, Row

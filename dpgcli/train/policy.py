@@ -50,7 +50,7 @@ class Policy:
 
     @contextlib.contextmanager
     def as_base(self) -> Iterator[None]:
-        """Within this, `base` is the frozen base model. PEFT's own switch takes longer than a decoding step."""
+        """Within this, `base` is the frozen base. PEFT's own switch takes longer than a decoding step."""
         for layer in self._adapters:
             layer.__dict__["_disable_adapters"] = True
         try:
@@ -67,6 +67,6 @@ class Policy:
             return self.base(**inputs)
 
     def export(self, folder: Path) -> None:
-        """As plain PEFT or transformers loads it. The weights are one file, so they are replaced in one step."""
+        """For plain PEFT or transformers. The weights are one file, so they are replaced in one step."""
         self._saved.save_pretrained(folder, max_shard_size="1000GB")
         self.tokenizer.save_pretrained(folder)

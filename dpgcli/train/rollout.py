@@ -9,11 +9,13 @@ import math
 import random
 from dataclasses import dataclass, replace
 
+from dpgcli.derive import Style
 from dpgcli.errors import CallFailed
-from dpgcli.methods import Asker, Style
+from dpgcli.methods import Asker
 from dpgcli.models.base import Reply, Request, Sampling
 from dpgcli.models.local.model import LocalModel
 from dpgcli.records import Derivation, Prompt
+from dpgcli.trace import Trace
 from dpgcli.train.config import Config
 from dpgcli.train.rewards import Scorer
 
@@ -105,9 +107,10 @@ class Rollouts:
 
     async def _answer(self, rollout: Rollout, limit: asyncio.Semaphore) -> str | None:
         derivation = Derivation(rollout.derived, fallback=rollout.fallback)
+        trace = Trace(rollout.prompt.id, self.asker.sampling)
         try:
             async with limit:
-                return (await self.asker.answer(rollout.prompt, derivation)).text
+                return (await self.asker.answer(rollout.prompt, derivation, trace, {})).text
         except CallFailed as error:
             rollout.error = str(error)
         return None

@@ -9,9 +9,10 @@ from pathlib import Path
 
 import torch
 
+from dpgcli.derive import Style
 from dpgcli.errors import DpgError, InputError, RunStopped
 from dpgcli.files.output import write_whole
-from dpgcli.methods import Asker, Style, example_form
+from dpgcli.methods import Asker, example_form
 from dpgcli.models.base import Model, Sampling
 from dpgcli.models.local.chat import Chat
 from dpgcli.models.local.model import LocalModel

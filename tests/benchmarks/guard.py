@@ -17,9 +17,8 @@ from tests.benchmarks.harness import DATA, half
 
 def show(title, reasons):
     given = Counter(filter(None, reasons))
-    print(
-        f"{title}: {given.total()} of {len(reasons)} ({given.total() / len(reasons):.1%}) {dict(given.most_common())}"
-    )
+    share = given.total() / len(reasons)
+    print(f"{title}: {given.total()} of {len(reasons)} ({share:.1%}) {dict(given.most_common())}")
 
 
 def main(tuning):

@@ -105,6 +105,10 @@ class Terminal:
         while text not in self.screen:
             self._read()
 
+    def press(self, key, then=""):
+        self.process.send(key)
+        self.wait_for(then)
+
     def finish(self):
         try:
             while True:

@@ -24,7 +24,7 @@ class Seen:
     def step(self):
         if self.text.startswith("### Instruction:"):
             return "derive"
-        return "final" if "emulate the way it responds" in self.text else "plain"
+        return "final" if "emulate the way" in self.text else "plain"
 
     @property
     def question(self):
@@ -102,6 +102,12 @@ class Handler(BaseHTTPRequestHandler):
 
     def log_message(self, *_):
         pass
+
+    def do_HEAD(self):
+        """As a model hub, it lets no one in."""
+        self.send(403, "", {"X-Error-Code": "GatedRepo"})
+
+    do_GET = do_HEAD
 
     def do_POST(self):
         body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))

@@ -12,7 +12,7 @@ from contextlib import AbstractContextManager, nullcontext
 from typing import Any, Self
 
 from dpgcli.errors import EmptyReply, InputError, TooLong
-from dpgcli.models.base import MAX_TOKENS, TEMPERATURE, THINKING_TOKENS, TOP_P, OnText, Reply, Request
+from dpgcli.models.base import TEMPERATURE, THINKING_TOKENS, TOP_P, OnText, Reply, Request
 from dpgcli.models.ledger import Usage
 from dpgcli.models.local import loading, paged
 from dpgcli.models.local.chat import Chat
@@ -100,7 +100,7 @@ class LocalModel:
         if len(prompt) >= self._context:
             raise TooLong(f"the prompt has {len(prompt):,} tokens, and the model reads {self._context:,}")
         sampling = request.sampling
-        wanted = 1 if request.choices else sampling.max_tokens or MAX_TOKENS + THINKING_TOKENS * thinking
+        wanted = 1 if request.choices else sampling.limit(THINKING_TOKENS * thinking)
         job = Job(
             prompt,
             min(wanted, self._context - len(prompt)),

@@ -21,16 +21,13 @@ class Dialect:
         self._room_ceiling = THINKING_TOKENS
 
     def settings(self, sampling: Sampling, stream: bool) -> dict[str, Any]:
-        ours = {"temperature": TEMPERATURE, "top_p": TOP_P, "stream_options": None}
-        if stream:
-            ours["stream_options"] = {"include_usage": True}  # type: ignore[assignment]
-        theirs = {"temperature": sampling.temperature, "seed": sampling.seed}
+        temperature = TEMPERATURE if sampling.temperature is None else sampling.temperature
+        wanted = {"temperature": temperature, "top_p": TOP_P, "seed": sampling.seed}
+        given: dict[str, Any] = {**wanted, "stream_options": {"include_usage": True} if stream else None}
+        kept = (name for name in given if name not in self._dropped or _is_binding(sampling, name))
         return {
-            self._limit_name: sampling.max_tokens or MAX_TOKENS + self._room,
-            **{
-                name: value for name, value in ours.items() if value is not None and name not in self._dropped
-            },
-            **{name: value for name, value in theirs.items() if value is not None},
+            self._limit_name: sampling.limit(self._room),
+            **{name: given[name] for name in kept if given[name] is not None},
         }
 
     def adapt(self, refusal: str, sampling: Sampling, sent: dict[str, Any]) -> bool:
@@ -40,13 +37,13 @@ class Dialect:
             self.make_room(sampling, sent)  # only reasoning models insist on that name
             return True
         if re.search(r"max_(\w+_)?tokens|context.?length", refusal) and not sampling.max_tokens:
-            room = token_limit(sent) - MAX_TOKENS
+            room = token_limit(sent) - sampling.limit()
             if room:  # more than this model can give
                 self._room = self._room_ceiling = min(self._room, room // 2 if room > MAX_TOKENS else 0)
                 return True
         for name in _OPTIONAL:
             if name in sent and re.search(rf"\b{name}\b", refusal):
-                if getattr(sampling, name, None) is not None:
+                if _is_binding(sampling, name):
                     raise InputError(f"{self._name} refuses --{name} {sent[name]}. Leave it out. {refusal}")
                 self._dropped.add(name)
                 return True
@@ -55,8 +52,14 @@ class Dialect:
     def make_room(self, sampling: Sampling, sent: dict[str, Any]) -> bool:
         """The model thinks. Returns whether the next attempt has more room for that than `sent` had."""
         self._room = self._room_ceiling
-        return not sampling.max_tokens and token_limit(sent) < MAX_TOKENS + self._room
+        return token_limit(sent) < sampling.limit(self._room)
 
 
 def token_limit(settings: dict[str, Any]) -> int:
     return int(settings.get("max_tokens") or settings["max_completion_tokens"])
+
+
+def _is_binding(sampling: Sampling, name: str) -> bool:
+    """Whether leaving the setting out would go against the user. Left out, the temperature is 1."""
+    value = getattr(sampling, name, None)
+    return value is not None and (name, value) != ("temperature", 1)

@@ -1,0 +1,19 @@
+def thorough_wins(seen):
+    if seen.text.startswith("[User Question]"):
+        first = seen.text.partition("[The End of Assistant A")[0]
+        return "[[C]]" if "thorough" not in seen.text else "[[A]]" if "thorough" in first else "[[B]]"
+    return None
+
+
+def test_compare_asks_judges_and_reports(dpg, server):
+    server.script = thorough_wins
+    args = ("compare", "-i", dpg.prompts(20), "--responder", "gpt-4o", "-o", "out")
+    assert dpg(*args, "--dry-run", "--json").row["calls"] == 140 and not (dpg.folder / "out").exists()
+    result = dpg(*args)
+    assert result.out.startswith("dpg against original is too close to call on 20 prompts")
+    assert "detailed is better than original" in result.out and "length alone may explain it" in result.out
+    written = {"original", "dpg", "detailed", "dpg-vs-original", "detailed-vs-original", "report"}
+    assert {path.stem for path in (dpg.folder / "out").iterdir()} == written
+    assert dpg(*args).out == result.out and len(server.seen) == 140
+    assert "its judge is" in dpg(*args, "--judge", server.model, "--methods", "bpo,dpg", code=2).err
+    assert len(server.seen) == 140

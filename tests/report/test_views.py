@@ -1,0 +1,125 @@
+import shutil
+
+import pytest
+from markdown_it import MarkdownIt
+
+NASTY = "</script><script>document.title='run'</script><img src=x> [bold]|[x](y) \x1b[2J"
+
+
+def verdicts(count, label="new"):
+    call = {"input_tokens": 10, "output_tokens": 20, "seconds": 1.5, "cost": 0.01}
+    return [
+        {
+            "v": 1,
+            "id": str(n),
+            "prompt": f"Question {n} {NASTY}",
+            "category": ["even", "odd"][n % 2],
+            "a": {
+                "label": label,
+                "response": "x" * (10 + n % 37),
+                "derived_prompt": NASTY,
+                "calls": [call] * 3,
+            },
+            "b": {"label": "old", "response": "y" * 20, "calls": [call | {"cost": None}]},
+            "judge": "j",
+            "rounds": [{"first": "ab"[n // 10 % 2], "text": "Reasons.", "choice": winner}],
+            "winner": winner,
+            "calls": [],
+        }
+        for n in range(count)
+        for winner in [(["a"] * 6 + ["b", "tie", "tie", "invalid"])[n % 10]]
+    ]
+
+
+def test_json(dpg):
+    report = dpg(
+        "report", dpg.write("1.jsonl", verdicts(100)), dpg.write("2.jsonl", verdicts(10, "other")), "--json"
+    ).row
+    c, _ = report["comparisons"]
+    assert [c[key] for key in ("a", "b", "n", "a_wins", "b_wins", "ties", "invalid")] == [
+        "new",
+        "old",
+        90,
+        60,
+        10,
+        20,
+        10,
+    ]
+    assert (c["win_rate"], c["net_win_rate"]) == pytest.approx((700 / 9, 500 / 9))
+    assert c["categories"]["even"]["b_wins"] == 10 and c["first_position_win_rate"] == 50
+    new, old = report["methods"][:2]
+    assert (new["mean_output_tokens"], new["mean_seconds"], new["mean_cost"], old["mean_cost"]) == (
+        60,
+        4.5,
+        0.03,
+        None,
+    )
+
+
+def test_labels_stay_text_on_the_terminal_and_in_markdown(dpg):
+    name = dpg.write("v.jsonl", verdicts(100, NASTY))
+    plain = dpg("report", name).out
+    assert plain.startswith(f"{NASTY[:-4]}\\x1b[2J is better than old on 90 prompts") and "\x1b" not in plain
+    page = MarkdownIt("commonmark").enable("table").render(dpg("report", name, "--markdown").out)
+    assert "<td>&lt;/script&gt;" in page and "[bold]|[x](y)" in page
+    assert not any(tag in page for tag in ("<script", "<img", "<a "))
+
+
+def test_answers_alone_show_their_cost_lengths_and_fallbacks(dpg):
+    answers = dpg(
+        "ask", "-i", dpg.write("q.txt", "Describe tea\nWhat is 2 + 2?"), "--responder", "gpt-4o"
+    ).out
+    (method,) = dpg("report", "--json", stdin=answers).row["methods"]
+    assert (method["mean_calls"], method["fallbacks"], method["mean_characters"]) == (2, {"maths": 1}, 20)
+    assert "maths 1" in dpg("report", stdin=answers).out
+
+
+@pytest.mark.parametrize(
+    ("rows", "message"),
+    [
+        (verdicts(1) * 2, "line 2: the id '0' is judged twice"),
+        ([verdicts(1)[0] | {"winner": "A"}], "not one of a, b, tie"),
+        ([verdicts(1)[0] | {"a": 3}], "not a row of `dpg judge`"),
+        ([{"prompt": "p"}], "no answer found"),
+    ],
+)
+def test_bad_rows_are_refused(dpg, rows, message):
+    assert message in dpg("report", dpg.write("v.jsonl", rows), code=2).err
+
+
+def test_the_page_replaces_only_an_earlier_page(dpg):
+    name = dpg.write("v.jsonl", verdicts(10))
+    assert "not a dpg report" in dpg("report", name, "--html", name, code=2).err
+    dpg("report", name, "--html", "r.html")
+    assert dpg("report", name, "--html", "r.html").out
+
+
+@pytest.mark.skipif(not shutil.which("chromium"), reason="chromium is not on PATH")
+def test_the_page_in_a_browser(dpg):
+    from playwright.sync_api import sync_playwright
+
+    dpg("report", dpg.write("v.jsonl", verdicts(5000)), "--html", "r.html")
+    quiet = [
+        "--disable-background-networking",
+        "--disable-component-update",
+        "--disable-sync",
+        "--disable-quic",
+    ]
+    with sync_playwright() as playwright:
+        page = playwright.chromium.launch(executable_path=shutil.which("chromium"), args=quiet).new_page()
+        events = []
+        page.on("pageerror", lambda error: events.append(error))
+        page.on("request", lambda request: events.append(request.url))
+        page.goto((dpg.folder / "r.html").as_uri())
+        assert page.inner_text("#count") == "1000 of 1000, an even sample of all 5,000"
+        page.select_option("#verdict", "b")
+        page.click("#more")
+        assert page.locator(".badge").all_inner_texts() == ["old won"] * 50
+        page.click("summary")
+        page.wait_for_selector(".text")
+        assert "<img src=x>" in page.inner_text(".text") and "Reasons." in page.inner_text("details")
+        page.select_option("#category", "odd")
+        assert page.locator("details").count() == 0
+        page.set_viewport_size({"width": 360, "height": 700})
+        assert page.evaluate("document.documentElement.scrollWidth") <= 360
+        assert (page.title(), events) == ("dpg report", [page.url])

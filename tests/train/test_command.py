@@ -1,0 +1,216 @@
+"""`dpg train`, on a tiny model."""
+
+import json
+import signal
+import time
+import tomllib
+from pathlib import Path
+
+import psutil
+import pytest
+import torch
+from safetensors.torch import load_file
+
+from dpgcli.train.config import configure
+from tests.support.server import Fail
+
+REWARDS = """
+def letters(prompts, responses):
+    return [sum(char.isascii() and char.islower() for char in response[7:]) for response in responses]
+
+def sometimes_nan(prompts, responses):
+    return [float("nan") if "1" in prompt else len(response) for prompt, response in zip(prompts, responses)]
+"""
+
+
+@pytest.fixture
+def train(dpg, server, tiny_llama):
+    """The arguments for a run whose responder echoes the rewrite, and whose reward counts its letters."""
+    dpg.env["DPG_DTYPE"] = "float32"
+    dpg.write("rewards.py", REWARDS)
+    dpg.write("template.txt", "Improve: {prompt}")
+
+    def arguments(**changes):
+        settings = {
+            "policy": str(tiny_llama),
+            "template": "template.txt",
+            "data": dpg.prompts(11),
+            "responder": server.model,
+            "reward": "rewards:letters",
+            "guard": False,
+            "max_rewrite_tokens": 6,
+            "batch_size": 3,
+            "steps": 4,
+            "learning_rate": 0.01,
+            "save_every": 1,
+        }
+        lines = (
+            f"{name} = {json.dumps(value)}\n"
+            for name, value in (settings | changes).items()
+            if value is not None
+        )
+        return "train", "--config", dpg.write("run.toml", "".join(lines))
+
+    return arguments
+
+
+def metrics(dpg, run, kind="train"):
+    return [row for row in dpg.read(f"{run}/metrics.jsonl") if row["kind"] == kind]
+
+
+def weights(dpg, run):
+    (checkpoint,) = (dpg.folder / run / "checkpoints").glob("step-*")
+    if (checkpoint / "learner.pt").exists():
+        state = torch.load(checkpoint / "learner.pt")[0]
+    else:
+        state = torch.load(next(checkpoint.glob("learner/*model_states.pt")), weights_only=False)["module"]
+    return torch.cat([value.flatten() for value in state.values()])
+
+
+def wait_for(path, process):
+    while not path():
+        assert process.poll() is None, process.stderr.read()
+        time.sleep(0.002)
+
+
+def test_reward_rises_and_the_folder_is_a_policy(dpg, server, train, tiny_llama):
+    dpg(*train(steps=40, batch_size=6, eval_every=20, save_every=20, beta=0.01), "-o", "run")
+    steps, evaluations = metrics(dpg, "run"), metrics(dpg, "run", "eval")
+    assert steps[0]["kl"] == 0 and sum(s["reward"] for s in steps[-5:]) > 2 * sum(
+        s["reward"] for s in steps[:5]
+    )
+    best = [row["step"] for row in evaluations if row["best"]][-1]
+    sample = next(row for row in dpg.read("run/samples.jsonl") if row["step"] == best > 0)
+    asked = dpg("derive", sample["prompt"], "--policy", "run", "--max-tokens", 6, "--no-guard", "--json").row
+    assert asked["derived_prompt"] == sample["derived_prompt"]
+    assert list((dpg.folder / "run/tensorboard").iterdir())
+    assert "greedy baseline" in dpg("report", "run", "--html", "run.html").out
+    assert "<polyline" in (dpg.folder / "run.html").read_text()
+    assert "holds an earlier run" in dpg(*train(), "-o", "run", code=2).err
+
+    from peft import AutoPeftModelForCausalLM
+
+    loaded = AutoPeftModelForCausalLM.from_pretrained(dpg.folder / "run")
+    assert any(value.any() for name, value in loaded.named_parameters() if "lora_B" in name)
+
+
+def test_an_interrupted_or_killed_run_ends_with_the_same_weights(dpg, train):
+    arguments = train(steps=24, responder=None, max_tokens=12)
+    dpg(*arguments, "-o", "whole")
+    run = dpg.folder / "broken"
+    with dpg.start(*arguments, "-o", "broken") as process:
+        wait_for(lambda: list(run.glob("checkpoints/step-*")), process)
+        process.send_signal(signal.SIGINT)
+        assert process.wait(60) == 130
+    saved = metrics(dpg, "broken")[-1]["step"]
+    assert (run / f"checkpoints/step-{saved:06}").is_dir()
+    with dpg.start("train", "-o", "broken", "--resume") as process:
+        wait_for((run / "checkpoints/draft").exists, process)  # while saving
+        workers = psutil.Process(process.pid).children()
+        process.kill()
+    assert not [worker for worker in psutil.wait_procs(workers, 5)[1] if worker.status() != "zombie"]
+    assert "cannot change" in dpg("train", "-o", "broken", "--resume", "--batch-size", 5, code=2).err
+    dpg("train", "-o", "broken", "--resume")
+    assert torch.equal(weights(dpg, "broken"), weights(dpg, "whole"))
+    assert [row["reward"] for row in metrics(dpg, "broken")] == [
+        row["reward"] for row in metrics(dpg, "whole")
+    ]
+
+
+def test_two_deepspeed_ranks_match_one_process_and_resume_exactly(dpg, server, train):
+    # With three prompts a step, and every call for one rewrite in four refused, the ranks' work is uneven.
+    server.script = lambda seen: Fail(400) if sum(seen.text.encode()) % 4 == 0 else None
+    arguments = train(steps=6, micro_batch_tokens=50)
+    dpg(*arguments, "-o", "one")
+    dpg(*arguments, "-o", "two", "--gpus", 2)
+    norms = [[row["grad_norm"] for row in metrics(dpg, run)] for run in ("one", "two")]
+    assert norms[0] == pytest.approx(norms[1], rel=1e-3) and any(row["failed"] for row in metrics(dpg, "two"))
+    assert torch.allclose(weights(dpg, "one"), weights(dpg, "two"), atol=1e-3)
+    with dpg.start(*arguments, "-o", "killed", "--gpus", 2) as process:
+        wait_for((dpg.folder / "killed/checkpoints/step-000003").exists, process)  # the first epoch's end
+        workers = psutil.Process(process.pid).children()
+        listening = [
+            c.laddr.ip for worker in workers for c in worker.net_connections() if c.status == "LISTEN"
+        ]
+        process.kill()
+    assert len(workers) == 2 and set(listening) == {"127.0.0.1"}
+    dpg("train", "-o", "killed", "--resume")
+    assert torch.equal(weights(dpg, "killed"), weights(dpg, "two"))
+
+
+def test_nan_rewards_are_left_out_and_repeated_failure_stops_with_a_checkpoint(dpg, server, train):
+    dead = (dpg.folder / "run/checkpoints/step-000003").exists
+    server.script = lambda seen: Fail(400, "gone") if dead() else None
+    error = dpg(*train(steps=9, reward="rewards.py:sometimes_nan"), "-o", "run", code=1).err
+    assert "failed 3 times" in error and "gone" in error and "--resume" in error
+    assert "the reward is nan" in str(dpg.read("run/metrics.jsonl")) and weights(dpg, "run").isfinite().all()
+
+
+def test_sft_learns_its_pairs_and_warm_starts_remax(dpg, train):
+    pairs = dpg.write("pairs.jsonl", [{"prompt": f"Topic {n}", "optimized_prompt": "abc"} for n in range(10)])
+    dpg(*train(objective="sft", data=pairs, steps=30, save_every=30), "-o", "sft")
+    first, last = metrics(dpg, "sft", "eval")
+    assert last["loss"] < first["loss"] / 5
+    dpg(*train(policy="sft", template=None, steps=1), "-o", "run")
+    assert metrics(dpg, "run")[0]["kl"] == 0 and dpg.read("run/samples.jsonl")[0]["derived_prompt"] == "abc"
+
+
+def test_full_weights_load_with_plain_transformers(dpg, train, tiny_llama):
+    dpg(*train(lora_rank=0, held_out=0, responder=None, max_tokens=8, steps=2), "-o", "run")
+    before, after = (load_file(folder / "model.safetensors") for folder in (tiny_llama, dpg.folder / "run"))
+    assert before.keys() == after.keys() and not torch.equal(
+        before["lm_head.weight"], after["lm_head.weight"]
+    )
+
+
+def test_a_dry_run_counts_long_prompts_and_writes_nothing(dpg, server, train):
+    data = dpg.write("q.txt", f"short\nbrief\n{'long ' * 300}")
+    plan = dpg(*train(data=data), "--dry-run").out
+    assert "2 to train on, 0 held out; skipped: too_long 1" in plan
+    assert not server.seen and not (dpg.folder / "dpg-run").exists()
+
+
+def test_too_little_memory_is_found_before_loading(dpg, train, tmp_path):
+    from tests.support import tiny
+
+    config = tiny.save(tmp_path / "huge") / "config.json"
+    config.write_text(
+        json.dumps(json.loads(config.read_text()) | {"hidden_size": 2**17, "intermediate_size": 2**21})
+    )
+    assert "GB of cpu memory" in dpg(*train(policy="huge"), code=2, DPG_DEVICE="cpu").err
+
+
+@pytest.mark.parametrize(
+    ("changes", "message"),
+    [
+        ({"learning_rat": 1.0}, "unknown setting 'learning_rat' (did you mean 'learning_rate'?)"),
+        ({"temperature": 0}, "nothing is learnt"),
+        ({"policy": None}, "--policy"),
+        ({"policy": "gpt-4o"}, "must be a local model"),
+        ({"reward": "rewards:missing"}, "has no function missing"),
+    ],
+)
+def test_bad_settings(dpg, train, changes, message):
+    assert message in dpg(*train(**changes), code=2).err
+
+
+def test_a_gated_model_names_the_remedy(dpg, server):
+    del dpg.env["HF_HUB_OFFLINE"]
+    error = dpg(
+        "train", "--policy", "some/gated", code=2, HF_ENDPOINT=server.root, HF_HOME=str(dpg.folder / "hf")
+    ).err
+    assert "some/gated is gated. Request access" in error
+
+
+def test_the_example_configs_are_valid():
+    paper, small = (
+        configure(tomllib.loads((Path(__file__).parents[2] / "examples" / name).read_text()))
+        for name in ("paper.toml", "small.toml")
+    )
+    assert (paper.rate, paper.beta, paper.epochs, paper.scored, small.scored) == (
+        1e-6,
+        0.05,
+        2,
+        "derived",
+        "example",
+    )

@@ -1,0 +1,164 @@
+"""The maths, and that the sampler and the trainer see the same policy."""
+
+import asyncio
+import itertools
+import random
+from dataclasses import replace
+
+import pytest
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+
+from dpgcli.derive import STYLES
+from dpgcli.models.base import Request
+from dpgcli.models.local.weights import locate
+from dpgcli.models.session import Limits, Session
+from dpgcli.records import Prompt
+from dpgcli.train import data, remax, worker
+from dpgcli.train.config import Config
+from dpgcli.train.learner import Learner
+from dpgcli.train.packing import Sample, packs
+from dpgcli.train.policy import Policy
+from dpgcli.train.ranks import Alone
+from dpgcli.train.rollout import Rollout
+from tests.support import tiny
+
+
+def test_the_gradient_is_exact_on_an_enumerable_policy():
+    torch.manual_seed(0)
+    eos, beta = 2, 0.3
+    every = (tokens for size in (1, 2, 3) for tokens in itertools.product(range(3), repeat=size))
+    sequences = [s for s in every if eos not in s[:-1] and (s[-1] == eos or len(s) == 3)]
+    prefixes = {s[:at] for s in sequences for at in range(len(s))}
+    policy, reference = (
+        {p: torch.randn(3, dtype=torch.float64, requires_grad=True) for p in prefixes} for _ in "pr"
+    )
+    objective = estimate = 0
+    for sequence in sequences:
+        ours, theirs = (
+            torch.stack([table[sequence[:at]].log_softmax(0)[token] for at, token in enumerate(sequence)])
+            for table in (policy, reference)
+        )
+        reward = torch.randn(()).item()
+        objective += ours.sum().exp() * (reward - beta * (ours - theirs).sum())
+        estimate += ours.sum().exp().detach() * remax.loss(ours, theirs.detach(), reward - 0.7, beta)
+    exact, got = (
+        torch.stack(torch.autograd.grad(x, list(policy.values()), retain_graph=True))
+        for x in (objective, -estimate)
+    )
+    assert (exact - got).abs().max() < 1e-14 < exact.abs().max()
+
+
+@given(st.lists(st.none() | st.floats(-20, 20), min_size=2), st.floats(0, 5))
+def test_an_unusable_rewrite_never_scores_above_a_usable_one(rewards, penalty):
+    scores = list(zip(rewards, [0.0, *remax.advantages(rewards, penalty)], strict=True))
+    assert all(bad <= good for r, bad in scores if r is None for other, good in scores if other is not None)
+
+
+@given(st.integers(1, 30), st.integers(1, 7))
+def test_each_epoch_holds_every_prompt_once_whatever_the_sizes(count, size):
+    stream = [n for step in range(1, 2 * count + 1) for n in data.batch(list(range(count)), step, size, 0)]
+    assert sorted(stream[:count]) == sorted(stream[count : 2 * count]) == list(range(count))
+
+
+def learner_for(folder, **settings):
+    config = Config(policy=str(folder), **settings)
+    policy = Policy(locate(str(folder)), config, torch.device("cpu"))
+    return policy, Learner(policy, Alone(config), config), config
+
+
+@pytest.fixture(autouse=True)
+def float32(monkeypatch):
+    monkeypatch.setenv("DPG_DTYPE", "float32")
+    monkeypatch.setenv("DPG_DEVICE", "cpu")
+
+
+def samples():
+    draw = random.Random(0)
+    prompts = [[tiny.BOS, 5, tiny.END, 6, *draw.choices(range(256), k=size)] for size in (3, 20, 9)]
+    return [
+        Sample(p, draw.choices(range(4), k=draw.randint(1, 9)), draw.gauss())
+        for p in prompts
+        for _ in range(3)
+    ]
+
+
+@pytest.mark.parametrize("lora_rank", [4, 0])
+def test_any_split_over_micro_batches_gives_the_same_gradient(tiny_llama, lora_rank):
+    gradients = []
+    for tokens in (1, 40, 1000):
+        policy, learner, _ = learner_for(tiny_llama, micro_batch_tokens=tokens, lora_rank=lora_rank)
+        learner._ranks.step = lambda rate: 0.0
+        learner.update(samples(), 0.0)
+        gradients.append(torch.cat([value.grad.flatten() for value in policy.trained.values()]))
+    assert gradients[0].abs().max() > 0.01
+    assert all(torch.allclose(gradients[0], other, atol=1e-5) for other in gradients[1:])
+
+
+@pytest.mark.filterwarnings("ignore:fan_in_fan_out")
+@pytest.mark.parametrize(("family", "dropout"), [("llama", "attention_dropout"), ("gpt2", "resid_pdrop")])
+def test_the_sampler_and_the_trainer_agree(tmp_path, family, dropout):
+    network = tiny.network(family, **{dropout: 0.5})
+    network.generation_config.update(
+        do_sample=True, top_k=2, repetition_penalty=3.0, eos_token_id=[*range(40, 70), tiny.END]
+    )
+    network.save_pretrained(tmp_path)
+    tiny.tokenizer(pad_token="<|end|>").save_pretrained(tmp_path)
+    policy, learner, config = learner_for(tmp_path, temperature=0.8, reward="math:dist")
+
+    async def draw(responder=False):
+        async with Session(Limits(cache=False)) as session:
+            rollouts = worker.rollouts(policy, STYLES["dpg"], config, session)
+            model = rollouts.asker.responder if responder else rollouts.policy
+            jobs = [model.job(Request([{"role": "user", "content": "x" * 9 * n}]))[0] for n in range(12)]
+            for n, job in enumerate(jobs):
+                job.max_tokens, job.temperature, job.top_p, job.draws = 8, 0.8, 1.0, random.Random(n)
+            await asyncio.gather(*map(model.run, jobs))
+            return jobs
+
+    before = asyncio.run(draw())
+    log_ratios, _ = learner.update([Sample(job.prompt, job.tokens) for job in before], 0.01)
+    assert log_ratios == [0] * 12
+    jobs = asyncio.run(draw())
+    trained = [
+        each
+        for pack in packs([Sample(j.prompt, j.tokens) for j in jobs], learner._pack_tokens)
+        for each in learner.logprobs(policy.network, pack)
+    ]
+    for job, logprobs in zip(jobs, trained, strict=True):
+        assert job.logprobs == pytest.approx(logprobs.tolist(), abs=1e-3)
+        assert job.prompt.count(tiny.BOS) == 1 and tiny.END in job.prompt
+        assert [token in job.eos for token in job.tokens] == [False] * (len(job.tokens) - 1) + [
+            job.finish_reason == "stop"
+        ]
+    assert {job.finish_reason for job in jobs} == {"stop", "length"}
+    assert (
+        [job.tokens for job in asyncio.run(draw(responder=True))]
+        == [job.tokens for job in before]
+        != [job.tokens for job in jobs]
+    )
+
+
+@pytest.mark.parametrize(
+    ("scored", "question", "answer"),
+    [("derived", "Rewritten", "Plain"), ("example", "Why", "Plain"), ("final", "Why", "Final")],
+)
+def test_the_text_that_is_scored(tiny_llama, server, scored, question, answer):
+    policy, _, config = learner_for(tiny_llama, scored=scored, responder=server.model, reward="math:dist")
+    seen = []
+
+    async def score():
+        async def scorer(prompts, responses):
+            seen.extend(zip(prompts, responses, strict=True))
+            return [1.0]
+
+        async with Session(Limits(cache=False)) as session:
+            twins = [Rollout(Prompt("1", "Why"), [], [], "Rewritten", None) for _ in range(2)]
+            await replace(worker.rollouts(policy, STYLES["dpg"], config, session), scorer=scorer)._score(
+                twins
+            )
+            return [twin.reward for twin in twins]
+
+    assert asyncio.run(score()) == [1, 1]
+    assert [(prompt, response[:5]) for prompt, response in seen] == [(question, answer)]
