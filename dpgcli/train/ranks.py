@@ -108,6 +108,7 @@ class Zero:
         deepspeed.init_distributed(
             "nccl" if on_gpu else "gloo",
             init_method=os.environ.get("DPG_RENDEZVOUS"),
+            auto_mpi_discovery=False,
             rank=self.rank,
             world_size=self.size,
         )

@@ -84,6 +84,10 @@ class Rollouts:
         firsts = [first for first, *_ in alike.values()]
         limit = asyncio.Semaphore(len(firsts) + 1 if self.asker.responder.local else self.config.concurrency)
         answers = await asyncio.gather(*(self._answer(first, limit) for first in firsts))
+        # No engine may still be in a step, with the adapter off or stale pages held, when the update begins.
+        for model in (self.policy, self.asker.responder):
+            if isinstance(model, LocalModel):
+                await model.idle()
         answered = [
             (first, answer) for first, answer in zip(firsts, answers, strict=True) if answer is not None
         ]

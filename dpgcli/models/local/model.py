@@ -155,5 +155,8 @@ class LocalModel:
             return self._engine.step()
 
     async def close(self) -> None:
+        await self.idle()
+
+    async def idle(self) -> None:
         if self._pump:
             await asyncio.wait([self._pump])
