@@ -6,7 +6,7 @@ from typing import NamedTuple
 from dpgcli import rewrite, templates
 from dpgcli.errors import CallFailed, EmptyReply, TooLong
 from dpgcli.guard.prompts import reason_to_skip
-from dpgcli.guard.rewrites import objection, with_material
+from dpgcli.guard.rewrites import echoes, objection, with_material
 from dpgcli.models.base import Model, Reply, Sampling
 from dpgcli.records import Derivation, Message, Prompt, Row
 from dpgcli.templates import fill
@@ -43,6 +43,8 @@ class Style(NamedTuple):
         derived = f"{prompt}\n\n{text}" if self.name == "pas" else text
         if reply.estimated or not guarded:
             return derived, None
+        if echoes(self.template, prompt, text):
+            return derived, "echo"
         return (derived, "cut_off") if cut else checked(prompt, derived)
 
 

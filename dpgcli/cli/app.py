@@ -1,5 +1,6 @@
 """The `dpg` command and its exit codes."""
 
+import io
 import os
 import sys
 from typing import Annotated
@@ -49,6 +50,8 @@ def main() -> None:
     # torch's idle threads spin for long by default. Beside any other busy process, such as the next
     # command of a pipeline, that makes a local model ten to a hundred times slower.
     os.environ.setdefault("GOMP_SPINCOUNT", "2000")
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(encoding="utf-8")
     code: int | str | None = 0
     try:
         app(prog_name="dpg")

@@ -6,7 +6,7 @@ from dataclasses import asdict
 
 from dpgcli import runner
 from dpgcli.cli.options import Calls, InputFile, OnePrompt, Output, Policy, Responder
-from dpgcli.cli.running import Run, execute
+from dpgcli.cli.running import Run, execute, while_read
 from dpgcli.cli.terminal import counted
 from dpgcli.cli.watch import Watch
 from dpgcli.derive import Deriver
@@ -56,7 +56,7 @@ def run_prompts(
     async def job(run: Run) -> None:
         work = make(run)
         if isinstance(given, Prompt) and not (one.json or output.output or calls.dry_run):
-            return await _show_one(run, work, given, Watch(calls.quiet, show_example, stream))
+            return await while_read(_show_one(run, work, given, Watch(calls.quiet, show_example, stream)))
         rows = None if calls.dry_run else open_output(output.output, work.signature, ids, output.force)
         title = "Deriving" if isinstance(work, Deriver) else "Answering"
         await run.rows(work, runner.flow(prompts, may_block=piped), rows, len(ids) if ids else None, title)

@@ -76,7 +76,7 @@ class Run:
         try:
             with self._progress(title, total, output) as advance:
                 rows = runner.run(tracked, items, emit, concurrency)
-                await (_while_read(rows) if output and output.to_stdout else rows)
+                await (while_read(rows) if output and output.to_stdout else rows)
             if output:
                 output.finish()
         except BaseException:
@@ -175,7 +175,7 @@ def _stdout_is_pipe() -> bool:
     return stat.S_ISFIFO(os.fstat(1).st_mode)
 
 
-async def _while_read(rows: Awaitable[None]) -> None:
+async def while_read(rows: Awaitable[None]) -> None:
     """Stop spending when the pipe's reader leaves, without waiting for the next row's write to fail."""
     if not (_stdout_is_pipe() and sys.platform == "linux"):
         return await rows

@@ -1,5 +1,6 @@
 """Following one prompt as it is answered: its steps on standard error, its answer as it arrives."""
 
+import contextlib
 import sys
 from typing import TYPE_CHECKING
 
@@ -75,7 +76,8 @@ class Watch:
         text = text.rstrip()
         if text.startswith(self._printed) and text != self._printed:
             self.close()
-            terminal.write(text[len(self._printed) :])
+            with contextlib.suppress(BrokenPipeError):  # not the model's fault, so not one to retry
+                terminal.write(text[len(self._printed) :])
             self._printed = text
 
     def _show(self, text: str) -> None:

@@ -1,5 +1,6 @@
 """Finding the prompt, its passage and its id among a row's fields, whatever they are called."""
 
+import re
 from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any, cast
@@ -72,7 +73,7 @@ class Layout:
             raise InputError(f"a newer dpg wrote this row (format {row['v']}). Upgrade dpgcli to read it")
         fields = Fields(row)
         talk = self._conversation(fields, row) if required or self.has_prompt(row) else Conversation("")
-        prompt_id = fields.text(*ID).strip()
+        prompt_id = re.sub(r"^(\d+)\.0$", r"\1", fields.text(*ID).strip())  # a spreadsheet's 1.0 is 1
         context = fields.text(*CONTEXT)
         system = "\n\n".join(filter(None, dict.fromkeys([fields.text("system"), talk.system])))
         history = [*read_messages(fields.take("history") or []), *talk.history]

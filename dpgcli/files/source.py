@@ -33,7 +33,8 @@ class Source:
             self._file.seek(self._start)
         for number, line in enumerate(iter(lambda: self._file.readline(MAX_ROW + 1), ""), 1):
             if _NOT_TEXT.search(line):
-                raise self.error(number, "not UTF-8 text. Save the file as UTF-8 (in Excel, as 'CSV UTF-8')")
+                cause = "not UTF-8 text" + " (it holds a NUL)" * ("\0" in line)
+                raise self.error(number, f"{cause}. Save the file as UTF-8 (in Excel, as 'CSV UTF-8')")
             if len(line) > MAX_ROW:
                 raise self.too_long(number)
             yield line

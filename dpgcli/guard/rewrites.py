@@ -6,6 +6,7 @@ from collections import Counter
 
 SAMPLE = 20_000  # characters of each text that the checks read
 LEAST_OVERLAP = 0.3
+ECHO_WORDS = 6
 
 
 def _vocabulary(text: str) -> frozenset[str]:
@@ -71,6 +72,16 @@ def objection(original: str, rewrite: str) -> str | None:
     if _is_answer(original, rewrite, before, after):
         return "answered"
     return None
+
+
+def echoes(instruction: str, original: str, rewrite: str) -> bool:
+    """Whether the policy repeated a stretch of its own instruction in place of following it."""
+
+    def stretches(text: str) -> set[tuple[str, ...]]:
+        said = words(text)
+        return {tuple(said[at : at + ECHO_WORDS]) for at in range(len(said) - ECHO_WORDS + 1)}
+
+    return bool(stretches(instruction) & stretches(rewrite) - stretches(original))
 
 
 def _repetition(text: list[str]) -> float:

@@ -63,7 +63,8 @@ def load(config: Config, style: Style, chat: Chat, context: int) -> Data:
 
 
 def _read(name: str, layout: Layout) -> Iterator[Prompt]:
-    if Path(name).exists() or _FILE.search(name) or not _DATA_SET.fullmatch(name):
+    on_hub = _DATA_SET.fullmatch(name) and not _FILE.search(name) and not Path(name).exists()
+    if not (on_hub or Path(name).is_dir()):
         with contextlib.closing(Source(name)) as source:
             yield from Prompts(source, layout)
         return

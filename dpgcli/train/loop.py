@@ -7,7 +7,7 @@ from collections.abc import Awaitable
 from dataclasses import dataclass, replace
 
 from dpgcli.errors import DpgError, RunStopped
-from dpgcli.records import Row
+from dpgcli.records import Prompt, Row
 from dpgcli.train import data
 from dpgcli.train.config import Config
 from dpgcli.train.folder import RunFolder
@@ -32,40 +32,44 @@ class Loop:
     objective: Objective
 
     async def run(self) -> None:
-        config, ranks = self.config, self.ranks
         prompts, step = self.folder.prompts("train"), await self._begin()
         failures = 0
         try:
-            while step < self.steps and not any(ranks.gather(self.folder.stop_file.exists())):
-                started = time.monotonic()
-                batch = list(enumerate(data.batch(prompts, step + 1, config.batch_size, config.seed)))
-                mine, everyone = await self._together(
-                    self.objective.collect(dict(batch[ranks.rank :: ranks.size]), step + 1)
-                )
-                rate = config.rate * (1 - config.decay * (1 - FINAL_RATE) * step / self.steps)
-                errors = [error for harvest in everyone for error in harvest.errors]
-                learnable = not errors or any(harvest.figures.get("reward") for harvest in everyone)
-                measured, norm = self.learner.update(mine.samples, rate) if learnable else ([], math.nan)
-                if not math.isfinite(norm):  # the weights are as they were: the step is tried again
-                    failures += 1
-                    if failures == FAILED_STEPS_TO_STOP:
-                        cause = errors[0] if errors else "the gradient is not finite"
-                        raise RunStopped(f"step {step + 1} failed {failures} times: {cause}")
-                    continue
-                failures, step = 0, step + 1
-                figures = {
-                    self.objective.measured: _mean(ranks.gather(measured)),
-                    "grad_norm": norm,
-                    "learning_rate": rate,
-                }
-                self._log("train", step, everyone, **figures, seconds=round(time.monotonic() - started, 3))
+            while step < self.steps and not any(self.ranks.gather(self.folder.stop_file.exists())):
+                failure = await self._step(prompts, step + 1)
+                step += 1
+                failures = failures + 1 if failure else 0
+                if failures == FAILED_STEPS_TO_STOP:
+                    raise RunStopped(f"{failures} steps in a row failed: {failure}")
                 await self._evaluate(step)
-                if step % config.save_every == 0:
+                if step % self.config.save_every == 0:
                     self._save(step)
         except DpgError:
             self._save(step)
             raise
         self._save(step)
+
+    async def _step(self, prompts: list[Prompt], step: int) -> str | None:
+        """Roll out a batch and learn from it. Returns the cause if the weights had to stay as they were."""
+        config, ranks, started = self.config, self.ranks, time.monotonic()
+        batch = list(enumerate(data.batch(prompts, step, config.batch_size, config.seed)))
+        mine, everyone = await self._together(
+            self.objective.collect(dict(batch[ranks.rank :: ranks.size]), step)
+        )
+        rate = config.rate * (1 - config.decay * (1 - FINAL_RATE) * (step - 1) / self.steps)
+        outcome = _figures(everyone)
+        failure = outcome.get("error") if outcome.get("reward") is None else None
+        if not failure:
+            measured, norm = self.learner.update(mine.samples, rate)
+            learnt = {self.objective.measured: _mean(ranks.gather(measured)), "grad_norm": norm}
+            failure = None if math.isfinite(norm) else "the gradient is not finite"
+            outcome |= {"error": failure} if failure else learnt
+        if self._journal:
+            seconds = round(time.monotonic() - started, 3)
+            self._journal.log(
+                {"kind": "train", "step": step, **outcome, "learning_rate": rate, "seconds": seconds}
+            )
+        return failure
 
     async def _begin(self) -> int:
         """The step to go on from."""
@@ -107,11 +111,7 @@ class Loop:
             self.folder.log(
                 "samples", [{"step": step, **shown} for harvest in everyone for shown in harvest.shown]
             )
-            self._log("eval", step, everyone, best=best)
-
-    def _log(self, kind: str, step: int, everyone: list[Harvest], **more: object) -> None:
-        if self._journal:
-            self._journal.log({"kind": kind, "step": step, **_figures(everyone), **more})
+            self._journal.log({"kind": "eval", "step": step, **row, "best": best})
 
     def _save(self, step: int) -> None:
         if step == self._saved:

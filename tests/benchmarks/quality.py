@@ -27,7 +27,9 @@ def accuracy(rows, model, max_tokens, is_right):
         prompts = write_rows(folder / "prompts.jsonl", rows)
         for name, options in SETTINGS.items():
             answers = dpg("ask", "-i", prompts, "--responder", model, "--max-tokens", max_tokens, *options)
-            right = [is_right(row, answer.get("response", "")) for row, answer in zip(rows, answers, strict=True)]
+            right = [
+                is_right(row, answer.get("response", "")) for row, answer in zip(rows, answers, strict=True)
+            ]
             baseline = baseline or right
             gaps = Counter(ours - theirs for ours, theirs in zip(right, baseline, strict=True))
             low, high = (2 * edge - 100 for edge in win_interval(gaps[1], gaps[-1], gaps[0]))
@@ -42,7 +44,9 @@ def accuracy(rows, model, max_tokens, is_right):
 def ifeval():
     from lm_eval.tasks.ifeval.utils import process_results
 
-    accuracy(half("ifeval"), SMALL, 512, lambda row, text: process_results(row, [text])["prompt_level_strict_acc"])
+    accuracy(
+        half("ifeval"), SMALL, 512, lambda row, text: process_results(row, [text])["prompt_level_strict_acc"]
+    )
 
 
 def gsm8k():
@@ -50,22 +54,34 @@ def gsm8k():
         numbers = re.findall(r"-?\d+(?:\.\d+)?", text.replace(",", ""))
         return float(numbers[-1]) if numbers else None
 
-    accuracy(half("gsm8k")[:60], LARGE, 320, lambda row, text: last_number(text) == last_number(row["answer"]))
+    accuracy(
+        half("gsm8k")[:60], LARGE, 320, lambda row, text: last_number(text) == last_number(row["answer"])
+    )
 
 
 def vicuna():
-    rows = [row for row in dpg("derive", "-i", VICUNA, "--policy", LARGE) if row["category"] not in ("math", "coding")]
+    rows = [
+        row
+        for row in dpg("derive", "-i", VICUNA, "--policy", LARGE)
+        if row["category"] not in ("math", "coding")
+    ]
     reasons = Counter(row["fallback"] for row in rows if "fallback" in row)
     print(f"an example for {len(rows) - reasons.total()} of {len(rows)}; not for {dict(reasons)}")
 
 
 def economy():
-    settings = {"paper": ["--no-guard"], "default": [], "economical": ["--example-tokens", 48, "--max-tokens", 384]}
+    settings = {
+        "paper": ["--no-guard"],
+        "default": [],
+        "economical": ["--example-tokens", 48, "--max-tokens", 384],
+    }
     with scratch() as folder:
         for name, options in settings.items():
             rows = dpg("ask", "-i", VICUNA, "--responder", SMALL, *options)
             (spent,) = summarize(rows)["methods"]
-            print(f"{name}: {spent['mean_output_tokens']:.0f} generated tokens a prompt, {spent['cut_off']} cut off")
+            print(
+                f"{name}: {spent['mean_output_tokens']:.0f} generated tokens a prompt, {spent['cut_off']} cut off"
+            )
             write_rows(folder / f"{name}.jsonl", rows)
         for other in ("paper", "default"):
             verdicts = dpg("judge", folder / "economical.jsonl", folder / f"{other}.jsonl", "--judge", REWARD)

@@ -81,6 +81,7 @@ def test_a_passage_goes_word_for_word_with_both_questions(dpg, server):
         ("", "empty"),
         ('### Refined Question: ""', "empty"),
         ("describe green tea benefits.", "copy"),
+        (f"Please provide a more comprehensive, easily understandable version: {TEA}", "echo"),
         ("I'm sorry, but I can't help with that.", "refusal"),
         ("What are green tea benefits and " * 20, "loop"),
         (Say("What are the benefits of green", "length"), "cut_off"),

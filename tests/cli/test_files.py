@@ -26,6 +26,7 @@ def plain(dpg, name, *args, code=0):
         ("q", "\n".join(json.dumps(row, indent=2) for row in ROWS)),
         ("q.csv", CSV),
         ("q", CSV),
+        ("q.csv", CSV.replace("1,", "1.0,")),
         ("q.CSV", "\ufeff" + CSV.replace("\n", "\r\n").rstrip()),
         ("q.csv", f"Support questions, March\n\n{CSV},\n"),
         ("q.csv", f"Prompt\n{CSV}"),

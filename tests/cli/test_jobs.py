@@ -96,6 +96,12 @@ def test_head_stops_the_run_quietly(dpg, server):
     assert (result.row["id"], result.err) == ("0", "") and len(server.seen) <= 5
 
 
+def test_a_reader_that_leaves_in_mid_answer_ends_the_call(dpg, server):
+    server.script = lambda seen: Say("word " * 40, gate=server.closing) if seen.step == "final" else None
+    result = dpg.shell("timeout 30 dpg ask 'Describe tea' | head -c 4")
+    assert (result.out, result.err, len(server.seen)) == ("word", "", 3)
+
+
 def test_a_prompt_argument_never_waits_for_stdin(dpg):
     with dpg.start("ask", "Describe tea") as process:
         assert process.wait(60) == 0

@@ -217,7 +217,12 @@ def test_gpt_4s_recorded_verdicts_replay(dpg, server, data):
         rows = rows_of((data / f"answers/fastchat_{model}.jsonl").read_text())
         names.append(dpg.write(f"{model}.jsonl", [row for row in rows if row["question_id"] in ids]))
     assert "--prompts" in dpg("judge", *names, code=2).err
-    extra = ("--prompts", data / "prompts/mt_bench.jsonl", "--references", data / "answers/mt_bench_references.jsonl")
+    extra = (
+        "--prompts",
+        data / "prompts/mt_bench.jsonl",
+        "--references",
+        data / "answers/mt_bench_references.jsonl",
+    )
     rows = dpg("judge", *names, *extra, "--both-orders").rows
     assert Counter(row["winner"] for row in rows) == {"a": 18, "b": 20, "tie": 35, "invalid": 2}
 

@@ -142,7 +142,7 @@ def test_nan_rewards_are_left_out_and_repeated_failure_stops_with_a_checkpoint(d
     dead = (dpg.folder / "run/checkpoints/step-000003").exists
     server.script = lambda seen: Fail(400, "gone") if dead() else None
     error = dpg(*train(steps=9, reward="rewards.py:sometimes_nan"), "-o", "run", code=1).err
-    assert "failed 3 times" in error and "gone" in error and "--resume" in error
+    assert "3 steps in a row failed" in error and "gone" in error and "--resume" in error
     assert "the reward is nan" in str(dpg.read("run/metrics.jsonl")) and weights(dpg, "run").isfinite().all()
 
 
@@ -168,6 +168,15 @@ def test_a_dry_run_counts_long_prompts_and_writes_nothing(dpg, server, train):
     plan = dpg(*train(data=data), "--dry-run").out
     assert "2 to train on, 0 held out; skipped: too_long 1" in plan
     assert not server.seen and not (dpg.folder / "dpg-run").exists()
+
+
+def test_a_data_set_is_loaded_through_datasets(dpg, train):
+    (dpg.folder / "set").mkdir()
+    dpg.prompts(10, "set/train.jsonl")
+    assert (
+        "8 to train on, 2 held out"
+        in dpg(*train(data="set"), "--dry-run", HF_HOME=str(dpg.folder / "hf")).out
+    )
 
 
 def test_too_little_memory_is_found_before_loading(dpg, train, tmp_path):

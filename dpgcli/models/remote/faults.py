@@ -63,11 +63,13 @@ def classify(error: Exception) -> Fault:
     if isinstance(error, openai.APIConnectionError) or not isinstance(status, int):
         status = None
     text = f"{error} {error.__cause__ or ''}".strip() if status is None else str(error)
-    code = getattr(error, "code", None)
+    # The SDK's message is only the body's "message" field, which some servers do not have.
+    code, body = getattr(error, "code", None), getattr(error, "body", None)
+    text = str(body) if body and re.fullmatch(r"Error code: \d+", text) else text
     text = f"{text} ({code})" if isinstance(code, str) and code not in text else text
     text = re.sub(r"^(Error code: \d+ - |(litellm\.\w+: )+)", "", text.partition("Traceback (most")[0])
-    if _UNREACHABLE.search(text):
-        return Fault(Kind.UNREACHABLE, text, unbilled=True)
+    if unreachable := _UNREACHABLE.search(text):
+        return Fault(Kind.UNREACHABLE, text[unreachable.start() :], unbilled=True)
     message = f"HTTP {status}: {text}" if status else text or type(error).__name__
     # An error status is not billed. A dropped connection, which LiteLLM reports as 500, may be.
     answered = status is not None and (status < 500 or _headers(error) is not None)

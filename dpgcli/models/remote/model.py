@@ -58,9 +58,10 @@ class RemoteModel:
             settings = self._dialect.settings(request.sampling, stream=on_text is not None)
             worst = self._worst_cost(request, settings)
             await self._budget.hold(worst)
-            await self._pace.wait()
             started, cost = time.monotonic(), None
             try:
+                await self._pace.wait()
+                started = time.monotonic()
                 completion = await self._send(request, settings, on_text, min(self._timeout, time_left))
                 reply = self._reply(request, settings, completion, time.monotonic() - started)
                 self._usage.add(reply)

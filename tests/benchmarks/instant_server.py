@@ -1,0 +1,50 @@
+"""An OpenAI-compatible server on loopback that costs next to no CPU. It prints its port.
+
+python -m tests.benchmarks.instant_server SECONDS_A_CALL
+"""
+
+import asyncio
+import json
+import re
+import sys
+
+from tests.support.server import Say, Seen, openai_body, openai_events, usual
+
+
+def response(body):
+    seen = Seen("", {}, body)
+    text = usual(seen)
+    if seen.text.startswith("[User Question]"):
+        text = "[[A]]"
+    elif "[[ ## " in seen.text:  # DSPy's format
+        text = f"[[ ## reply ## ]]\n{seen.text.splitlines()[1]}\n\n[[ ## completed ## ]]"
+    reply, tokens = Say(text), (100, 100)
+    if not body.get("stream"):
+        return "application/json", json.dumps(
+            {"id": "1", "object": "chat.completion", "created": 0, "model": "m", **openai_body(reply, tokens)}
+        )
+    return "text/event-stream", "".join(
+        f"data: {json.dumps(event)}\n\n" for event in openai_events(reply, tokens)
+    )
+
+
+async def main(delay):
+    async def serve(reader, writer):
+        try:
+            while head := await reader.readuntil(b"\r\n\r\n"):
+                body = await reader.readexactly(int(re.search(rb"(?i)content-length: (\d+)", head)[1]))
+                await asyncio.sleep(delay)
+                kind, text = response(json.loads(body))
+                writer.write(
+                    f"HTTP/1.1 200 OK\r\nContent-Type: {kind}\r\nContent-Length: {len(text)}\r\n\r\n{text}".encode()
+                )
+        except (asyncio.IncompleteReadError, ConnectionError):
+            writer.close()
+
+    server = await asyncio.start_server(serve, "127.0.0.1", 0, backlog=1024)
+    print(server.sockets[0].getsockname()[1], flush=True)
+    await server.serve_forever()
+
+
+if __name__ == "__main__":
+    asyncio.run(main(float(sys.argv[1])))

@@ -1,0 +1,48 @@
+"""The docs against the product. `python -m tests.test_docs` writes the command reference anew."""
+
+import re
+import subprocess
+from pathlib import Path
+
+from dpgcli.cli.app import app
+from dpgcli.train.config import Config
+from tests.support.command import BIN
+
+ROOT = Path(__file__).parents[1]
+PAGES = [ROOT / "README.md", *ROOT.glob("docs/*.md")]
+
+
+def reference():
+    parts = ["# Commands\n\nThis page is each command's `--help`. `make docs` writes it.\n"]
+    for command in app.registered_commands:
+        name = command.callback.__name__
+        text = subprocess.check_output([BIN / "dpg", name, "--help"], text=True, env={"COLUMNS": "112"})
+        parts.append(f"## dpg {name}\n\n```text\n{text}```\n")
+    return "\n".join(parts)
+
+
+def test_the_command_reference_is_current():
+    assert (ROOT / "docs/commands.md").read_text() == reference(), "run `make docs`"
+
+
+def test_every_training_setting_is_documented():
+    page = (ROOT / "docs/training.md").read_text()
+    assert [name for name in Config.model_fields if f"`{name}`" not in page] == []
+
+
+def test_links_lead_somewhere():
+    links = [
+        page.parent / link for page in PAGES for link in re.findall(r"\]\((?!http)([^)#]+)", page.read_text())
+    ]
+    assert links and [link for link in links if not link.exists()] == []
+
+
+def test_the_readmes_commands_run(dpg, server):
+    server.script = lambda seen: "[[C]]" if seen.text.startswith("[User Question]") else None
+    (dpg.folder / "examples").symlink_to(ROOT / "examples")
+    lines = re.findall(r"^dpg (?!train).*", (ROOT / "README.md").read_text(), re.MULTILINE)
+    assert len(lines) >= 4 and "too close to call" in dpg.shell("\n".join(lines)).out
+
+
+if __name__ == "__main__":
+    (ROOT / "docs/commands.md").write_text(reference())
