@@ -1,13 +1,13 @@
-"""How often the default local judge agrees with people. `docs/judging.md` gives the method."""
+"""Judges that agree with people no more than picking the longer answer does. See `docs/judging.md`."""
 
 from dpgcli.models.names import DEFAULT_LOCAL
 
 DEFAULT_JUDGE = DEFAULT_LOCAL
 
-# Judges that were measured and do no better than picking the longer answer.
+_FINDING = (
+    "agrees with people on {}% of 120 pairs (95% interval {} to {}), where picking the longer answer gets 64%"
+)
 UNRELIABLE = {
-    DEFAULT_LOCAL: (
-        "agrees with people on 54% of 120 pairs (95% interval 46 to 62), "
-        "where picking the longer answer gets 64%"
-    )
+    DEFAULT_JUDGE: _FINDING.format(54, 46, 62),
+    "reward:cross-encoder/ms-marco-MiniLM-L6-v2": _FINDING.format(54, 45, 63),
 }

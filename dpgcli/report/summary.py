@@ -61,10 +61,8 @@ def _counts(verdicts: Sequence[Verdict]) -> Row:
 
 def _comparison(contest: Contest) -> Row:
     valid = [verdict for verdict in contest.verdicts if verdict.winner != "invalid"]
-    lengths_a, lengths_b = ([verdict.lengths[side] for verdict in valid] for side in (0, 1))
-    adjusted = statistics.length_adjusted(
-        [_SCORES[verdict.winner] for verdict in valid], lengths_a, lengths_b
-    )
+    length_a, length_b = (sum(verdict.lengths[side] for verdict in valid) for side in (0, 1))
+    adjusted = _length_adjusted(valid)
     longer = [
         (verdict.winner == "a") == (verdict.lengths[0] > verdict.lengths[1])
         for verdict in valid
@@ -81,7 +79,7 @@ def _comparison(contest: Contest) -> Row:
         "judge": contest.judge,
         **_counts(contest.verdicts),
         "failed": contest.judging.failed,
-        "length_ratio": sum(lengths_a) / sum(lengths_b) if sum(lengths_b) else None,
+        "length_ratio": length_a / length_b if length_b else None,
         "length_adjusted_win_rate": adjusted and adjusted[0],
         "length_adjusted_interval": adjusted and adjusted[1:],
         "longer_win_rate": 100 * sum(longer) / len(longer) if longer else None,
@@ -96,6 +94,14 @@ def _comparison(contest: Contest) -> Row:
     }
     comparison["winner"], comparison["conclusion"] = _conclusion(comparison, position)
     return comparison
+
+
+def _length_adjusted(valid: list[Verdict]) -> list[float] | None:
+    """Identical answers say nothing of length and would pin the fit to 50. They count as ties after it."""
+    judged = [verdict for verdict in valid if verdict.answers[0] != verdict.answers[1]]
+    lengths_a, lengths_b = ([verdict.lengths[side] for verdict in judged] for side in (0, 1))
+    fitted = statistics.length_adjusted([_SCORES[verdict.winner] for verdict in judged], lengths_a, lengths_b)
+    return [50 + (rate - 50) * len(judged) / len(valid) for rate in fitted] if fitted else None
 
 
 def _conclusion(c: Row, position: statistics.Position | None) -> tuple[str | None, str]:

@@ -35,9 +35,8 @@ async def main(delay):
                 body = await reader.readexactly(int(re.search(rb"(?i)content-length: (\d+)", head)[1]))
                 await asyncio.sleep(delay)
                 kind, text = response(json.loads(body))
-                writer.write(
-                    f"HTTP/1.1 200 OK\r\nContent-Type: {kind}\r\nContent-Length: {len(text)}\r\n\r\n{text}".encode()
-                )
+                headers = f"Content-Type: {kind}\r\nContent-Length: {len(text)}"
+                writer.write(f"HTTP/1.1 200 OK\r\n{headers}\r\n\r\n{text}".encode())
         except (asyncio.IncompleteReadError, ConnectionError):
             writer.close()
 

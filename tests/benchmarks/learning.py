@@ -19,11 +19,16 @@ from tests.support.command import BIN, rows_of
 
 BASE = "HuggingFaceTB/SmolLM2-135M-Instruct"
 TEST_PROMPTS = 192
+STEPS = 120
 
 
 def train(run, *options):
-    options = ["--resume"] if (run / "run.json").exists() else ["--config", "examples/small.toml", *options]
-    subprocess.run([BIN / "dpg", "train", "-o", run, *map(str, options)], check=True)
+    """The config's 60 steps, and for ReMax a second stretch, whose rate starts again at about half."""
+    command = [BIN / "dpg", "train", "-o", run]
+    if not (run / "run.json").exists():
+        subprocess.run([*command, "--config", "examples/small.toml", *map(str, options)], check=True)
+    longer = [] if "sft" in options else ["--steps", str(STEPS)]
+    subprocess.run([*command, "--resume", *longer], check=True)
     return run
 
 

@@ -34,8 +34,9 @@ def accuracy(rows, model, max_tokens, is_right):
             gaps = Counter(ours - theirs for ours, theirs in zip(right, baseline, strict=True))
             low, high = (2 * edge - 100 for edge in win_interval(gaps[1], gaps[-1], gaps[0]))
             examples = mean("derived_response" in answer and "fallback" not in answer for answer in answers)
+            points = 100 * (mean(right) - mean(baseline))
             print(
-                f"{name}: {mean(right):.1%} of {len(rows)}; {100 * (mean(right) - mean(baseline)):+.1f} points "
+                f"{name}: {mean(right):.1%} of {len(rows)}; {points:+.1f} points "
                 f"[{low:+.1f}, {high:+.1f}]; an example in {examples:.0%}",
                 flush=True,
             )
@@ -79,9 +80,7 @@ def economy():
         for name, options in settings.items():
             rows = dpg("ask", "-i", VICUNA, "--responder", SMALL, *options)
             (spent,) = summarize(rows)["methods"]
-            print(
-                f"{name}: {spent['mean_output_tokens']:.0f} generated tokens a prompt, {spent['cut_off']} cut off"
-            )
+            print(f"{name}: {spent['mean_output_tokens']:.0f} tokens a prompt, {spent['cut_off']} cut off")
             write_rows(folder / f"{name}.jsonl", rows)
         for other in ("paper", "default"):
             verdicts = dpg("judge", folder / "economical.jsonl", folder / f"{other}.jsonl", "--judge", REWARD)

@@ -3,6 +3,8 @@ import shutil
 import pytest
 from markdown_it import MarkdownIt
 
+from dpgcli import summarize
+
 NASTY = "</script><script>document.title='run'</script><img src=x> [bold]|[x](y) \x1b[2J"
 
 
@@ -54,6 +56,13 @@ def test_json(dpg):
         0.03,
         None,
     )
+
+
+def test_identical_answers_do_not_make_a_length_adjustment_possible():
+    rows = verdicts(100)
+    for n, row in enumerate(rows):
+        row["a"]["response"], row["winner"] = ("x" * 99, "a") if n % 4 else (row["b"]["response"], "tie")
+    assert summarize(rows)["comparisons"][0]["length_adjusted_win_rate"] is None
 
 
 def test_labels_stay_text_on_the_terminal_and_in_markdown(dpg):
