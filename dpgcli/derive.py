@@ -50,8 +50,10 @@ class Style(NamedTuple):
 
 def checked(prompt: str, derived: str) -> tuple[str, str | None]:
     """The derived prompt with all of the prompt's material, or as it is with the reason not to use it."""
-    reason = objection(prompt, derived)
-    return (derived, reason) if reason else (with_material(prompt, derived), None)
+    if reason := objection(prompt, derived):
+        return derived, reason
+    whole = with_material(prompt, derived)
+    return whole, None if whole == derived else objection(prompt, whole)  # it may be a copy now
 
 
 def reason_for_no_example(prompt: Prompt, guarded: bool) -> str | None:

@@ -70,7 +70,7 @@ class Cast:
     def _responder(self) -> Model:
         name = self.responder or os.environ.get("DPG_RESPONDER")
         if not name:
-            self.notify(f"Using {DEFAULT_LOCAL}, a small local model, at no cost.")
+            self.notify(f"Using {DEFAULT_LOCAL}, a small local model (free; 0.7 GB to download, once).")
         return self.session.model(name or DEFAULT_LOCAL, "responder")
 
 

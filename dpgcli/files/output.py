@@ -7,6 +7,7 @@ import json
 import os
 import re
 import shutil
+import stat
 from collections.abc import Container, Iterator
 from pathlib import Path
 from typing import Any
@@ -30,8 +31,6 @@ def dumps(value: Any) -> str:
 class Stream:
     """Rows written as they come."""
 
-    may_block = True
-
     def __init__(self, target: int | Path) -> None:
         self.to_stdout = isinstance(target, int)
         self._name = "standard output" if self.to_stdout else target
@@ -39,6 +38,7 @@ class Stream:
             self._file = open(target, "wb", closefd=not self.to_stdout)  # noqa: SIM115
         except OSError as error:
             raise InputError(f"cannot write {self._name}: {error.strerror}") from None
+        self.may_block = not stat.S_ISREG(os.fstat(self._file.fileno()).st_mode)
         self._writer = jsonlines.Writer(self._file, dumps=dumps, flush=True)
 
     def write(self, row: Row) -> None:
@@ -69,8 +69,6 @@ class WholeFile(Stream):
     `expected` holds fields that every row of this run has, and `ids` its ids, where they are known.
     They let a clash be refused before any call is paid for.
     """
-
-    may_block = False
 
     def __init__(self, path: Path, expected: Row, ids: Container[str] | None, force: bool) -> None:
         self._path = path.resolve() if path.is_symlink() else path

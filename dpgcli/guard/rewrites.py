@@ -112,7 +112,8 @@ def _asks(text: str) -> bool:
 
 
 def _is_answer(original: str, rewrite: str, before: list[str], after: list[str]) -> bool:
-    if before[:1] == after[:1] and len(before[:1] and before[0]) > 3:  # it opens as the request does
+    opening = before[:1] if before and len(before[0]) > 3 else before
+    if after[: len(opening)] == opening:  # it opens as the request does
         return False
     # A list that the prompt did not have, with hardly a request above it.
     if (listed := _OPTIONS.search(rewrite)) and not _OPTIONS.search(original):

@@ -138,6 +138,18 @@ def test_two_deepspeed_ranks_match_one_process_and_resume_exactly(dpg, server, t
     assert torch.equal(weights(dpg, "killed"), weights(dpg, "two"))
 
 
+def test_a_hostfile_offload_and_a_users_deepspeed_config(dpg, train):
+    arguments = train(steps=2, micro_batch_tokens=50)
+    dpg(*arguments, "-o", "plain")
+    theirs = dpg.write(
+        "ds.json", json.dumps({"train_batch_size": 99, "zero_optimization": {"reduce_bucket_size": 500}})
+    )
+    hosts = dpg.write("hosts", "localhost slots=2\n")
+    dpg(*arguments, "-o", "spread", "--hostfile", hosts, "--offload", "--deepspeed-config", theirs)
+    norms = [[row["grad_norm"] for row in metrics(dpg, run)] for run in ("plain", "spread")]
+    assert norms[0] == pytest.approx(norms[1], rel=1e-3)
+
+
 def test_nan_rewards_are_left_out_and_repeated_failure_stops_with_a_checkpoint(dpg, server, train):
     dead = (dpg.folder / "run/checkpoints/step-000003").exists
     server.script = lambda seen: Fail(400, "gone") if dead() else None

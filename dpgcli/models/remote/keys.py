@@ -3,15 +3,20 @@
 import os
 import re
 
-_SECRET_NAME = re.compile(r"(KEY|TOKEN|SECRET|PASSWORD)$")
+_SECRET = re.compile(r"(KEY|TOKEN|SECRET|PASSWORD)$")
+_CREDENTIAL = re.compile(r"API_?KEY$|ACCESS_KEY$|^DPG_\w+_KEY$|(API|AUTH|AD|HF|SESSION)_TOKEN$|BEARER_TOKEN")
+
+
+def _values(names: re.Pattern[str]) -> list[str]:
+    values = {value.strip() for name, value in os.environ.items() if names.search(name)}
+    return sorted((value for value in values if len(value) >= 4), key=len, reverse=True)
 
 
 class Redactor:
     def __init__(self) -> None:
-        values = {value.strip() for name, value in os.environ.items() if _SECRET_NAME.search(name)}
-        self._keys = sorted((value for value in values if len(value) >= 4), key=len, reverse=True)
-        # Servers that want no key are given words such as "none" or "password", which answers also use.
-        self._unmistakable = [key for key in self._keys if len(key) >= (16 if key.isalpha() else 8)]
+        # An answer must not lose a word for being a SORT_KEY, or the "none" given to a server with no key.
+        self._unmistakable = [key for key in _values(_CREDENTIAL) if len(key) >= (16 if key.isalpha() else 8)]
+        self._keys = [*self._unmistakable, *_values(_SECRET)]
 
     def error(self, text: str) -> str:
         return _without(self._keys, text)

@@ -245,6 +245,11 @@ def test_no_key_is_shown_or_stored(remote, server):
     assert "sk-" not in str([streamed, failed, stored(remote)])
 
 
+def test_words_that_only_look_like_keys_stay_in_answers(dpg):
+    result = dpg(*ASK, "password customer_id", SORT_KEY="customer_id", DPG_RESPONDER_KEY="password")
+    assert result.out == "Plain: password customer_id\n"
+
+
 def test_a_server_gets_its_roles_key_and_nothing_of_openais(dpg, server):
     ambient = {
         "OPENAI_ORG_ID": "org-mine",
