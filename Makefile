@@ -9,7 +9,7 @@ demo: .venv/.local
 	$(BIN)/dpg ask "Describe green tea benefits"
 
 test: lint
-	$(BIN)/pytest -n auto --maxprocesses 4
+	$(BIN)/pytest -n auto --maxprocesses 4 --dist worksteal
 
 lint: .venv/.dev
 	$(BIN)/ruff check .

@@ -1,4 +1,5 @@
 import os
+import signal
 from pathlib import Path
 
 import pytest
@@ -8,6 +9,8 @@ from tests.support.command import Dpg
 from tests.support.server import Server
 
 os.environ.setdefault("OMP_NUM_THREADS", "1")  # the tests already run on every core
+# Under a shell's &, Ctrl-C is ignored, and the commands that the tests interrupt would inherit that.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=150)
 settings.register_profile("fuzz", deadline=None, database=None, max_examples=5000)
 settings.load_profile("seeded")

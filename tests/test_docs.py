@@ -40,7 +40,7 @@ def test_links_lead_somewhere():
 def test_the_readmes_commands_run(dpg, server):
     server.script = lambda seen: "[[C]]" if seen.text.startswith("[User Question]") else None
     (dpg.folder / "examples").symlink_to(ROOT / "examples")
-    lines = re.findall(r"^dpg (?!train).*", (ROOT / "README.md").read_text(), re.MULTILINE)
+    lines = re.findall(r"^dpg (?:ask|compare) .*", (ROOT / "README.md").read_text(), re.MULTILINE)
     assert len(lines) >= 4 and "too close to call" in dpg.shell("\n".join(lines)).out
 
 

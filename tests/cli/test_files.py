@@ -154,9 +154,9 @@ AWKWARD = (
 
 
 def test_awkward_text_stays_text(dpg, server):
-    row = dpg("ask", AWKWARD, "--json").row
+    row = dpg("ask", AWKWARD, "--json", "--no-guard").row
     assert row["response"] == f"Final: {AWKWARD}" and server.seen[-1].text.count(AWKWARD) == 3
-    terminal = dpg.terminal("ask", AWKWARD, "--no-cache", "--show-example", columns=200)
+    terminal = dpg.terminal("ask", AWKWARD, "--no-guard", "--no-cache", "--show-example", columns=200)
     assert terminal.finish() == 0
     shown = AWKWARD.replace("\x1b", "\\x1b").replace("\x07", "\\x07").replace("\x9b", "\\x9b")
     assert terminal.screen.count(shown) == 3

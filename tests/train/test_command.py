@@ -151,8 +151,7 @@ def test_a_hostfile_offload_and_a_users_deepspeed_config(dpg, train):
 
 
 def test_nan_rewards_are_left_out_and_repeated_failure_stops_with_a_checkpoint(dpg, server, train):
-    dead = (dpg.folder / "run/checkpoints/step-000003").exists
-    server.script = lambda seen: Fail(400, "gone") if dead() else None
+    server.script = lambda seen: Fail(400, "gone") if len(server.seen) > 40 else None
     error = dpg(*train(steps=9, reward="rewards.py:sometimes_nan"), "-o", "run", code=1).err
     assert "3 steps in a row failed" in error and "gone" in error and "--resume" in error
     assert "the reward is nan" in str(dpg.read("run/metrics.jsonl")) and weights(dpg, "run").isfinite().all()

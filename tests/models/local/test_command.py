@@ -26,7 +26,7 @@ def test_an_adapter_retrained_in_place_is_not_replayed(dpg, tiny_llama, tmp_path
 
 def test_an_adapter_on_the_wrong_base_names_the_remedy(dpg, tiny_llama, tmp_path):
     config = tiny.save_adapter(tmp_path / "adapter", tiny_llama) / "adapter_config.json"
-    other = tiny.save(tmp_path / "other", num_hidden_layers=3)
+    other = tiny.save(tmp_path / "other", num_hidden_layers=1)
     config.write_text(json.dumps(json.loads(config.read_text()) | {"base_model_name_or_path": str(other)}))
     assert "Set base_model_name_or_path" in dpg(*PLAIN, "hi", "--responder", config.parent, code=2).err
 
