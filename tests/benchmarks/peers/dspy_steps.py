@@ -20,7 +20,8 @@ class Steps(dspy.Module):
 
 
 dspy.configure(
-    lm=dspy.LM("openai/m", api_base=sys.argv[1], api_key="unused", cache=False), disable_history=True
+    lm=dspy.LM("openai/m", api_base=sys.argv[1], api_key="unused", model_type="chat", cache=False),
+    disable_history=True,
 )
 lines = Path(sys.argv[2]).read_text().strip().split("\n")
 examples = [dspy.Example(question=json.loads(line)).with_inputs("question") for line in lines]
