@@ -17,7 +17,7 @@ def response(body):
     if seen.text.startswith("[User Question]"):
         text = "[[A]]"
     elif "[[ ## " in seen.text:  # DSPy's format
-        text = f"[[ ## reply ## ]]\n{seen.text.splitlines()[1]}\n\n[[ ## completed ## ]]"
+        text = json.dumps({"reply": seen.text.splitlines()[1]})
     reply, tokens = Say(text), (100, 100)
     if not body.get("stream"):
         return "application/json", json.dumps(
