@@ -50,14 +50,17 @@ _FORM = _any(
     r"\b(?:commas?|comas|virgules?|kommas?|punctuation|quotation marks?|quotes|asterisks?|brackets)\b",
     r"\b(?:bullet point|(?:lower|upper) ?case|capitali[sz]ed?\b|capital (?:letter|word)|all caps)",
     r"\b(?:may[uú]scula|min[uú]scul|majuscule)",
+    r"\b(?:this|following|exact|same) (?:format|layout|template)\b|\b(?:format|layout|template) below\b",
     # It dictates wording.
-    r"\b(?:key ?words?|postscript|verbatim|word for word|yes or no|true or false|repeat (?:the|this))\b",
+    r"\b(?:key ?words?|post ?script|verbatim|word for word|yes or no|true or false|repeat (?:the|this))\b",
     r"\b(?:the|these|following) (?:exact )?(?:words?\b|letter [a-z]\b)",
     r"\b(?:the|these|following) (?:exact )?(?:letters?|phrases?|sentence)\W{0,3}[\"'\u201c]",
-    r"\b(?:start|begin|end|finish)(?:s| \w+ \w+)? with\b[^.\n]{0,30}[\"\u201c:]",
+    r"\b(?:start|begin|end|finish)\w*(?: \w+){0,3} with\b[^.\n]{0,30}[\"\u201c:]",
+    r"\bexact (?:word|phrase|sentence|text)|\b(?:just|only) say\b",
     # It restricts the reply itself.
     r"\b(?:your|entire|whole) (?:response|reply|answer|output) (?:must|should|needs|has to|with|in)\b",
     r"\b(?:answer|reply|respond|output|return)(?: with)? (?:only\b|exactly|one of|[\"\u201c\u201d])",
+    r"\b(?:start|beginning|end) of (?:your|the) (?:\w+ )?(?:response|reply|answer|output)\b",
     r"\b(?:do not|don't|never|without) (?:us|includ|mention|say)",
     r"\b(?:no other|only(?: \w+){0,3}) language\b",
 )

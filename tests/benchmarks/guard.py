@@ -32,7 +32,6 @@ def main(tuning):
         "shuffled rewrites rejected", [objection(prompts[n], rewrites[other]) for n, other in others.items()]
     )
     show("answers rejected", list(map(objection, prompts, (row["good_res"] for row in rows))))
-    show("IFEval answered plainly", [reason_to_skip(row["prompt"]) for row in half("ifeval", tuning)])
     show("GSM8K answered plainly", [reason_to_skip(row["question"]) for row in half("gsm8k", tuning)])
     show(
         "Dolly answered plainly", [reason_to_skip(row["instruction"]) for row in half("dolly_train", tuning)]

@@ -1,18 +1,22 @@
 """Whether the method hurts where a program checks the answers, and what a cheaper example costs in quality.
 
-python -m tests.benchmarks.quality ifeval|gsm8k|vicuna|economy
+python -m tests.benchmarks.quality gsm8k|vicuna|economy
+python -m tests.benchmarks.quality ifeval FILE
 
-`ifeval` needs the checker of lm-eval: pip install "lm-eval[ifeval]"
+FILE is IFEval's whole input_data.jsonl. The guard was written against the rows of it that DPG_DATA has, so
+those are left out. It needs the checker of lm-eval: pip install "lm-eval[ifeval]"
 """
 
 import re
 import sys
 from collections import Counter
+from pathlib import Path
 from statistics import mean
 
 from dpgcli import summarize
 from dpgcli.report.statistics import win_interval
 from tests.benchmarks.harness import DATA, dpg, half, scratch, write_rows
+from tests.support.command import rows_of
 
 SMALL, LARGE = (f"HuggingFaceTB/SmolLM2-{size}-Instruct" for size in ("360M", "1.7B"))
 REWARD = "reward:cross-encoder/ms-marco-MiniLM-L6-v2"
@@ -42,11 +46,13 @@ def accuracy(rows, model, max_tokens, is_right):
             )
 
 
-def ifeval():
+def ifeval(file):
     from lm_eval.tasks.ifeval.utils import process_results
 
+    seen = {row["key"] for row in rows_of((DATA / "prompts/ifeval.jsonl").read_text())}
+    rows = [row for row in rows_of(Path(file).read_text()) if row["key"] not in seen]
     accuracy(
-        half("ifeval"), SMALL, 512, lambda row, text: process_results(row, [text])["prompt_level_strict_acc"]
+        rows, SMALL, 512, lambda row, text: process_results(row, [text])["prompt_level_strict_acc"]
     )
 
 
@@ -89,4 +95,4 @@ def economy():
 
 
 if __name__ == "__main__":
-    {"ifeval": ifeval, "gsm8k": gsm8k, "vicuna": vicuna, "economy": economy}[sys.argv[1]]()
+    {"ifeval": ifeval, "gsm8k": gsm8k, "vicuna": vicuna, "economy": economy}[sys.argv[1]](*sys.argv[2:])
