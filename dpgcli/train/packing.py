@@ -59,7 +59,8 @@ class Pack:
             use_cache=False,
         ).logits[0]
         targets = torch.tensor([token for sample in self.samples for token in sample.tokens], device=device)
-        logprobs = -torch.nn.functional.cross_entropy(logits.float() / temperature, targets, reduction="none")
+        logits = logits.float() if temperature == 1 else logits.float() / temperature
+        logprobs = -torch.nn.functional.cross_entropy(logits, targets, reduction="none")
         return list(logprobs.split(lengths))
 
 

@@ -11,6 +11,7 @@ import torch
 from peft.tuners.tuners_utils import BaseTunerLayer
 
 from dpgcli.models.local import loading
+from dpgcli.models.local.adapters import streamline
 from dpgcli.models.local.weights import Weights
 from dpgcli.train.config import Config
 
@@ -39,6 +40,7 @@ class Policy:
                     task_type="CAUSAL_LM", r=rank, lora_alpha=2 * rank, target_modules="all-linear"
                 )
                 self._saved = peft.get_peft_model(network, lora)
+                streamline(self._saved)
             self._saved.active_peft_config.revision = weights.base.revision
             self.base = self.network = self._saved.eval().get_base_model()
         self.trained = {name: value for name, value in self.network.named_parameters() if value.requires_grad}

@@ -18,17 +18,12 @@ from tests.benchmarks.harness import DATA, dpg, write_rows
 from tests.support.command import BIN, rows_of
 
 BASE = "HuggingFaceTB/SmolLM2-135M-Instruct"
-TEST_PROMPTS = 192
-STEPS = 120
+TEST_PROMPTS = 640
 
 
 def train(run, *options):
-    """The config's 60 steps, and for ReMax a second stretch, whose rate starts again at about half."""
-    command = [BIN / "dpg", "train", "-o", run]
-    if not (run / "run.json").exists():
-        subprocess.run([*command, "--config", "examples/small.toml", *map(str, options)], check=True)
-    longer = [] if "sft" in options else ["--steps", str(STEPS)]
-    subprocess.run([*command, "--resume", *longer], check=True)
+    how = ["--resume"] if (run / "run.json").exists() else ["--config", "examples/small.toml", *options]
+    subprocess.run([BIN / "dpg", "train", "-o", run, *map(str, how)], check=True)
     return run
 
 
@@ -56,8 +51,8 @@ def main(folder, seeds):
         {row["instruction"].strip() for row in dolly if not row["context"] and len(row["instruction"]) < 200}
     )
     random.Random(0).shuffle(prompts)
-    test = write_rows(folder / "test.jsonl", prompts[:TEST_PROMPTS])
-    data = write_rows(folder / "train.jsonl", prompts[TEST_PROMPTS:])
+    test = write_rows(folder / "test.jsonl", prompts[-TEST_PROMPTS:])
+    data = write_rows(folder / "train.jsonl", prompts[:-TEST_PROMPTS])
     policies = {f"ReMax, seed {seed}": (f"remax-{seed}", "--data", data, "--seed", seed) for seed in seeds}
     policies["SFT"] = "sft", "--objective", "sft", "--data", DATA / "prompts/bpo_val.json", "--steps", 30
     _, original = answers(test, "original")
