@@ -1,20 +1,20 @@
 """The commands as Python calls: the same core, cache and rows."""
 
 import asyncio
-import contextlib
 import logging
+import math
 import os
 import threading
 from collections.abc import Awaitable, Callable, Coroutine, Iterable, Mapping
 from dataclasses import replace
-from functools import partial
-from typing import Any, Literal, Self, TypeVar, overload
+from types import UnionType
+from typing import Any, Literal, Self, TypeVar, cast, overload
 
 from dpgcli import runner
 from dpgcli.errors import InputError
-from dpgcli.files.answers import answer_in, read_answers
+from dpgcli.files.answers import answers_in, read_answers
 from dpgcli.files.fields import Layout
-from dpgcli.files.prompts import Ids, Prompts
+from dpgcli.files.prompts import Numbered, Prompts, prompts_in
 from dpgcli.files.source import Source
 from dpgcli.judge import casting
 from dpgcli.judge.pairing import Pairs
@@ -57,7 +57,16 @@ class Client:
         rpm: float | None = None,
         cache: bool = True,
     ) -> None:
+        counts = {"shots": shots, "example_tokens": example_tokens, "max_tokens": max_tokens}
+        for name, count in {**counts, "concurrency": concurrency}.items():
+            _require_number(name, count, 1)
+        _require_number("temperature", temperature, 0, int | float)
+        _require_number("max_cost", max_cost, 0, int | float)
+        _require_number("rpm", rpm, 0.01, int | float)
+        if example_as not in (None, "message", "turns"):
+            raise InputError(f"example_as must be 'message' or 'turns', not {example_as!r}")
         self._concurrency = concurrency
+        self._closed = False
         self._loop = asyncio.new_event_loop()
         threading.Thread(target=self._loop.run_forever, name="dpg", daemon=True).start()
 
@@ -121,8 +130,10 @@ class Client:
         )
 
     def close(self) -> None:
-        self._wait(self._cast.session.__aexit__(None, None, None))
-        self._loop.call_soon_threadsafe(self._loop.stop)
+        if not self._closed:
+            self._wait(self._cast.session.aclose())
+            self._loop.call_soon_threadsafe(self._loop.stop)
+        self._closed = True
 
     def __enter__(self) -> Self:
         return self
@@ -138,14 +149,17 @@ class Client:
     def _map(self, work: Callable[[T], Awaitable[Row]], items: list[T]) -> list[Row]:
         rows: list[Row] = []
 
-        async def keep(row: Row) -> None:
-            rows.append(row)
+        async def keep(ready: list[Row]) -> None:
+            rows.extend(ready)
 
         concurrency = self._concurrency or self._cast.session.default_concurrency
         self._wait(runner.run(work, runner.flow(items), keep, concurrency))
         return rows
 
     def _wait(self, work: Coroutine[Any, Any, T]) -> T:
+        if self._closed:  # its loop has stopped, and the call would wait for ever
+            work.close()
+            raise InputError("this Client is closed")
         future = asyncio.run_coroutine_threadsafe(work, self._loop)
         try:
             return future.result()
@@ -153,11 +167,11 @@ class Client:
             future.cancel()  # an interrupted call stops spending
 
 
-def summarize(rows: Iterable[Row] | os.PathLike[str]) -> Row:
+def summarize(rows: Iterable[Row] | str | os.PathLike[str]) -> Row:
     """What `dpg report --json` prints for these verdicts, ratings or answers."""
     gathered = Gathered()
-    if isinstance(rows, os.PathLike):
-        with contextlib.closing(Source(os.fspath(rows))) as source:
+    if isinstance(rows, str | os.PathLike):
+        with Source(os.fspath(rows)) as source:
             gathered.read(source)
     else:
         for row in rows:
@@ -166,34 +180,31 @@ def summarize(rows: Iterable[Row] | os.PathLike[str]) -> Row:
 
 
 def _prompts(given: Many) -> list[Prompt]:
-    ids = Ids()
-    return _read(
-        given, partial(Prompts, layout=Layout()), lambda row, n: ids.assign(Layout().prompt(row)[0], n)
-    )
+    if isinstance(given, os.PathLike):
+        with Source(os.fspath(given)) as source:
+            return list(Prompts(source, Layout()))
+    return [prompt for prompt, _ in prompts_in(_numbered(given), Layout(), _blame)]
 
 
 def _answers(given: Many) -> list[Answer]:
-    ids = Ids()
-
-    def answer(row: Row, number: int) -> Answer:
-        found = answer_in(row, Layout(), True, "")
-        return replace(found, prompt=ids.assign(found.prompt, number))
-
-    return _read(given, partial(read_answers, layout=Layout()), answer)
-
-
-def _read(
-    given: Many, from_file: Callable[[Source], Iterable[T]], from_row: Callable[[Row, int], T]
-) -> list[T]:
-    if isinstance(given, str):
-        raise InputError("give a file as a pathlib.Path, not as a string")
     if isinstance(given, os.PathLike):
-        with contextlib.closing(Source(os.fspath(given))) as source:
-            return list(from_file(source))
-    items = []
-    for number, row in enumerate(given, 1):
-        try:
-            items.append(from_row(dict(row) if isinstance(row, Mapping) else {"prompt": row}, number))
-        except InputError as error:
-            raise InputError(f"item {number}: {error}") from None
-    return items
+        with Source(os.fspath(given)) as source:
+            return list(read_answers(source, Layout()))
+    return list(answers_in(_numbered(given), Layout(), _blame))
+
+
+def _numbered(rows: Iterable[One]) -> Numbered:
+    if isinstance(rows, str):
+        raise InputError("give a file as a pathlib.Path, not as a string")
+    return enumerate((dict(row) if isinstance(row, Mapping) else {"prompt": row} for row in rows), 1)
+
+
+def _blame(number: int, cause: str) -> InputError:
+    return InputError(f"item {number}: {cause}")
+
+
+def _require_number(name: str, value: object, least: float, kind: type | UnionType = int) -> None:
+    if value is not None and not (isinstance(value, kind) and least <= cast(float, value) < math.inf):
+        raise InputError(
+            f"{name} must be {'a whole' if kind is int else 'a'} number from {least:g} up, not {value!r}"
+        )

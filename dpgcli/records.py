@@ -3,6 +3,8 @@
 from dataclasses import dataclass, field
 from typing import Any, NotRequired, TypedDict
 
+from dpgcli.errors import InputError
+
 VERSION = 1
 RUN_FILE = "run.json"  # in the folder that `dpg train` writes
 
@@ -106,6 +108,11 @@ class Pair:
     def shown(self, first: str) -> tuple[str, str]:
         """The two responses, with side `first` before the other."""
         return (self.a.response, self.b.response) if first == "a" else (self.b.response, self.a.response)
+
+
+def require_known_format(row: Row, name: object) -> None:
+    if row.get("v", VERSION) > VERSION:
+        raise InputError(f"a newer dpg wrote {name} (format {row['v']}). Upgrade dpgcli to read it")
 
 
 def is_ours(row: Row) -> bool:

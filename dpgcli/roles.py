@@ -1,6 +1,5 @@
 """Casting models in their roles: from names and options to a Deriver or an Asker."""
 
-import contextlib
 import json
 import os
 import re
@@ -10,8 +9,7 @@ from pathlib import Path
 
 from dpgcli.derive import STYLES, Deriver, Style
 from dpgcli.errors import InputError
-from dpgcli.files.formats import read_whole
-from dpgcli.files.source import MAX_ROW, Source
+from dpgcli.files.source import Source
 from dpgcli.methods import METHODS, Asker, example_form
 from dpgcli.models import names
 from dpgcli.models.base import Model, Sampling
@@ -77,8 +75,8 @@ class Cast:
 def style_for(name: str, template: str | None, raw: bool, policy: Path | None) -> Style:
     """The user's template; else the one that the `policy` folder was trained on; else the style's own."""
     if template:
-        with contextlib.closing(Source(template)) as source:
-            text = read_whole(source, source.lines(), MAX_ROW).rstrip("\n")
+        with Source(template) as source:
+            text = source.whole().rstrip("\n")
         if "{prompt}" not in text:
             raise InputError(f"{template} needs {{prompt}} where the prompt goes")
         return Style(name, text, raw=raw or bool(_CHAT_MARKERS.search(text)))

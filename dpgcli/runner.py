@@ -1,25 +1,27 @@
 """A bounded, ordered, concurrent map."""
 
 import asyncio
+import contextlib
 import threading
 from collections.abc import AsyncIterable, AsyncIterator, Awaitable, Callable, Iterable
 from concurrent.futures import Future
-from typing import TypeVar
+from typing import TypeGuard, TypeVar
 
 T = TypeVar("T")
 R = TypeVar("R")
 
 # How many finished rows, for each row in flight, may wait behind a slow one.
 LOOKAHEAD = 16
+READ_AHEAD = 64  # rows of a pipe
 
 
 async def run(
     work: Callable[[T], Awaitable[R]],
     items: AsyncIterable[T],
-    emit: Callable[[R], Awaitable[None]],
+    emit: Callable[[list[R]], Awaitable[None]],
     concurrency: int,
 ) -> None:
-    """Keep `concurrency` items in flight and emit their results in order.
+    """Keep `concurrency` items in flight and emit their results in order, as many at a time as are ready.
 
     An error in `work` or `emit` cancels everything at once. An error in `items` is raised after the
     results before it have been emitted.
@@ -45,16 +47,25 @@ async def run(
     try:
         async with asyncio.TaskGroup() as group:
             group.create_task(feed())
-            while (task := await waiting.get()) is not None:
-                if isinstance(task, Exception):
-                    raise task
-                await emit(await task)
+            task = await waiting.get()
+            while isinstance(task, asyncio.Task):
+                ready = [await task]
+                while (more := not waiting.empty()) and _is_done(task := waiting.get_nowait()):
+                    ready.append(task.result())
+                await emit(ready)
+                task = task if more else await waiting.get()
+            if task:
+                raise task
     except ExceptionGroup as errors:
         raise errors.exceptions[0] from None
 
 
+def _is_done(task: asyncio.Task[R] | Exception | None) -> TypeGuard[asyncio.Task[R]]:
+    return isinstance(task, asyncio.Task) and task.done()
+
+
 async def off_loop(function: Callable[[], T]) -> T:
-    """Like `asyncio.to_thread`, but a call stuck on a silent pipe cannot keep the process from exiting."""
+    """Like `asyncio.to_thread`, but a call stuck on a full pipe cannot keep the process from exiting."""
     future: Future[T] = Future()
     future.set_running_or_notify_cancel()
 
@@ -70,10 +81,30 @@ async def off_loop(function: Callable[[], T]) -> T:
 
 async def flow(items: Iterable[T], *, may_block: bool = False) -> AsyncIterator[T]:
     """Iterate over `items`, off the event loop if the next one may be long in coming."""
-    iterator = iter(items)
+    if not may_block:
+        for item in items:
+            yield item
+        return
+    loop, room = asyncio.get_running_loop(), threading.Semaphore(READ_AHEAD)
+    arrived: asyncio.Queue[T | Exception | None] = asyncio.Queue()
 
-    def take() -> T | None:
-        return next(iterator, None)
+    def hand_over(item: T | Exception | None) -> None:
+        room.acquire()
+        with contextlib.suppress(RuntimeError):  # the run has ended, and its loop with it
+            loop.call_soon_threadsafe(arrived.put_nowait, item)
 
-    while (item := await off_loop(take) if may_block else take()) is not None:
-        yield item
+    def read() -> None:
+        try:
+            for item in items:
+                hand_over(item)
+        except Exception as error:
+            hand_over(error)
+        else:
+            hand_over(None)
+
+    threading.Thread(target=read, daemon=True).start()  # a silent pipe must not keep the process alive
+    while (taken := await arrived.get()) is not None:
+        if isinstance(taken, Exception):
+            raise taken
+        room.release()
+        yield taken

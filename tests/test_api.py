@@ -42,6 +42,20 @@ def test_errors(client, server):
 
 
 @pytest.mark.parametrize(
+    "option", [{"shots": 0}, {"max_tokens": "9"}, {"max_cost": float("nan")}, {"example_as": "chat"}], ids=str
+)
+def test_a_bad_option_is_refused_by_name(option):
+    with pytest.raises(InputError, match=next(iter(option))):
+        Client(**option)
+
+
+def test_a_closed_client_says_so(client):
+    client.close()
+    with pytest.raises(InputError, match="closed"):
+        client.ask("Describe tea")
+
+
+@pytest.mark.parametrize(
     "command", [f"{sys.executable} {EXAMPLES}/compare.py", f"{EXAMPLES}/pipeline.sh"], ids=["py", "sh"]
 )
 def test_the_examples_run(dpg, server, command):

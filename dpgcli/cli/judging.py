@@ -1,7 +1,7 @@
 """Running a judge, a model or a person, over answer files."""
 
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -18,10 +18,10 @@ from dpgcli.files.output import existing_rows, open_output
 from dpgcli.files.prompts import Prompts
 from dpgcli.files.source import Source
 from dpgcli.judge import casting, human
-from dpgcli.judge.pairing import Pairs
+from dpgcli.judge.pairing import Pairs, asked, require_question
 from dpgcli.judge.rubric import RUBRICS
 from dpgcli.models.base import Sampling
-from dpgcli.records import Answer
+from dpgcli.records import Answer, Prompt
 
 
 @dataclass(frozen=True)
@@ -63,7 +63,7 @@ class Material:
             references = read_answers(Source(files.references), layout) if files.references else ()
             b = list(read_answers(second, layout))
             self.pairs = Pairs(a, b, (first.name, second.name), questions.values(), references)
-        items = self.pairs or Again(lambda: (_asked(answer, questions) for answer in a))
+        items = self.pairs or Again(lambda: (_alone(answer, questions) for answer in a))
         self.items = Again(lambda: islice(items, files.limit))
         self.piped = not first.is_file
         self.ids = None if self.piped else {item.prompt.id for item in self.items}
@@ -80,14 +80,10 @@ class Material:
             yield f"{counted(self.pairs.with_reference, 'pair')} had a reference answer."
 
 
-def _asked(answer: Answer, questions: dict[str, Any]) -> Answer:
-    if answer.prompt.prompt:
-        return answer
-    if answer.prompt.id not in questions:
-        raise InputError(
-            f"the row with id {answer.prompt.id!r} holds no question. Supply it with --prompts FILE"
-        )
-    return replace(answer, prompt=questions[answer.prompt.id])
+def _alone(answer: Answer, questions: dict[str, Prompt]) -> Answer:
+    answer = asked(answer, questions)
+    require_question(answer.prompt)
+    return answer
 
 
 def run_judge(
@@ -137,9 +133,9 @@ async def by_hand(run: Run, material: Material, name: str, rubric: str | None, o
     try:
         sit(sitting)
     finally:
-        for row in sitting.rows():
+        for row in (marked := sitting.rows()):
             run.count(row)
-            rows.write(row)
+        rows.write(marked)
         rows.finish()
     if sitting.left:
         run.notify(f"{counted(sitting.left, 'question')} left. Running the command again goes on from here.")

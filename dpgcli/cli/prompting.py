@@ -12,10 +12,9 @@ from dpgcli.cli.watch import Watch
 from dpgcli.derive import Deriver
 from dpgcli.errors import InputError
 from dpgcli.files.fields import Layout
-from dpgcli.files.formats import read_whole
 from dpgcli.files.output import open_output
 from dpgcli.files.prompts import Prompts, lone_prompt
-from dpgcli.files.source import MAX_ROW, Source
+from dpgcli.files.source import Source
 from dpgcli.methods import Asker
 from dpgcli.models.base import Sampling
 from dpgcli.records import Prompt
@@ -74,8 +73,7 @@ def _input(one: OnePrompt, file: InputFile) -> Prompt | Prompts:
     if text is not None and file.input:
         raise InputError("give a PROMPT or -i, not both")
     if text == "-":
-        source = Source("-")
-        text = read_whole(source, source.lines(), MAX_ROW).strip()
+        text = Source("-").whole().strip()
     elif text is None:
         if not file.input and (sys.stdin is None or sys.stdin.isatty()):
             raise InputError("give a PROMPT, a file with -i, or something on standard input")

@@ -41,7 +41,7 @@ def show_report(files: list[str], json: bool, markdown: bool, html: str | None, 
             run.plan()  # or it is not a run
             gathered.runs[name] = run.logged("metrics")
             continue
-        with contextlib.closing(Source(name)) as source:
+        with Source(name) as source:
             gathered.read(source)
     report = summary_of(gathered)
     with contextlib.suppress(BrokenPipeError):

@@ -65,12 +65,13 @@ class Run:
             advance()
             return row
 
-        async def emit(row: Row) -> None:
-            self.count(row)
+        async def emit(ready: list[Row]) -> None:
+            for row in ready:
+                self.count(row)
             if output and output.may_block:
-                await runner.off_loop(lambda: output.write(row))
+                await runner.off_loop(lambda: output.write(ready))
             elif output:
-                output.write(row)
+                output.write(ready)
 
         concurrency = self.calls.concurrency or self.session.default_concurrency
         try:
@@ -148,7 +149,7 @@ def execute(calls: Calls, job: Callable[[Run], Awaitable[None]], plan_as_json: b
     run = Run(calls)
 
     async def guarded() -> None:
-        async with run.session:
+        async with contextlib.aclosing(run.session):
             await job(run)
 
     try:

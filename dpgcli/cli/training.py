@@ -38,7 +38,7 @@ def run_training(
         if config:
             _require_empty(folder)
         plan.write(folder)
-        watch = _Watch(folder, plan.row["steps"])
+        watch = _Watch(folder, plan.row)
         try:
             with watch.showing():
                 launch(folder, plan.row, watch.poll)
@@ -93,8 +93,8 @@ def _described(plan: Row) -> str:
 class _Watch:
     """Follows the run's own log, so it shows the same for any number of ranks and machines."""
 
-    def __init__(self, folder: RunFolder, steps: int) -> None:
-        self._folder, self._steps = folder, steps
+    def __init__(self, folder: RunFolder, plan: Row) -> None:
+        self._folder, self._steps, self._held_out = folder, plan["steps"], plan["prompts"]["held_out"]
         self._rows = folder.logged("metrics")
         self._size = 0
         self._live: Any = None
@@ -131,6 +131,8 @@ class _Watch:
         self._size, rows = size, self._folder.logged("metrics")
         fresh, self._rows = rows[len(self._rows) :], rows
         for row in fresh:
+            if row["kind"] == "eval" and not self._held_out:
+                continue
             if row["kind"] == "eval" or not self._live:
                 terminal.say(self._line(row), "cyan" if row["kind"] == "eval" else "dim")
             if row["kind"] == "eval":

@@ -8,7 +8,7 @@ from dpgcli.errors import InputError
 from dpgcli.files import formats
 from dpgcli.files.conversations import text_of
 from dpgcli.files.fields import Fields, Layout
-from dpgcli.files.prompts import Ids, content_id
+from dpgcli.files.prompts import Blame, Ids, Numbered, content_id
 from dpgcli.files.source import Source
 from dpgcli.records import Answer, Row, is_ours
 
@@ -27,15 +27,23 @@ def read_answers(source: Source, layout: Layout, required: bool = True) -> Itera
         row = dict.fromkeys(names, "")
         return layout.has_prompt(row) or Fields(row).find(*ANSWER) is not None
 
-    ids, line = Ids(), 0
-    for line, row in formats.read_rows(source, source.lines(), wanted):
-        try:
-            answer = answer_in(row, layout, required, source.name)
-            yield replace(answer, prompt=ids.assign(answer.prompt, line))
-        except InputError as error:
-            raise source.error(line, str(error)) from None
-    if not line:
+    rows, answer = formats.read_rows(source, source.lines(), wanted), None
+    for answer in answers_in(rows, layout, source.error, required, source.name):
+        yield answer
+    if not answer:
         raise InputError(f"{source.name} holds no answers")
+
+
+def answers_in(
+    rows: Numbered, layout: Layout, error: Blame, required: bool = True, file_name: str = ""
+) -> Iterator[Answer]:
+    ids = Ids()
+    for number, row in rows:
+        try:
+            answer = answer_in(row, layout, required, file_name)
+            yield replace(answer, prompt=ids.assign(answer.prompt, number))
+        except InputError as cause:
+            raise error(number, str(cause)) from None
 
 
 def answer_in(row: Row, layout: Layout, required: bool, file_name: str) -> Answer:

@@ -7,7 +7,7 @@ from typing import Any, cast
 
 from dpgcli.errors import InputError
 from dpgcli.files.conversations import Conversation, read_conversation, read_messages
-from dpgcli.records import VERSION, Call, Derivation, Prompt, Row, is_ours
+from dpgcli.records import Call, Derivation, Prompt, Row, is_ours, require_known_format
 
 PROMPT = ("prompt", "instruction", "question", "text", "turns", "messages", "conversations", "body", "input")
 CONTEXT = ("context", "input")
@@ -69,8 +69,8 @@ class Layout:
     def prompt(self, row: Row, required: bool = True) -> tuple[Prompt, Conversation]:
         """The prompt in `row`. Its id is empty if the row has none, and so is its text if not `required`."""
         ours = is_ours(row)
-        if ours and row["v"] > VERSION:
-            raise InputError(f"a newer dpg wrote this row (format {row['v']}). Upgrade dpgcli to read it")
+        if ours:
+            require_known_format(row, "this row")
         fields = Fields(row)
         talk = self._conversation(fields, row) if required or self.has_prompt(row) else Conversation("")
         prompt_id = re.sub(r"^(\d+)\.0$", r"\1", fields.text(*ID).strip())  # a spreadsheet's 1.0 is 1

@@ -3,6 +3,7 @@
 import csv
 import json
 import re
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from itertools import chain, islice
 from typing import Any
@@ -106,7 +107,7 @@ def _json_lines(source: Source, lines: Iterator[str]) -> Rows:
 
 def _json_document(source: Source, lines: Iterator[str]) -> Rows:
     """An array's items, or indented objects one after another as `jq` prints them."""
-    text = read_whole(source, lines, MAX_DOCUMENT)
+    text = source.whole(MAX_DOCUMENT, lines)
     at, number = 0, 1
 
     def advance(to: int) -> str:
@@ -138,16 +139,6 @@ def _json_document(source: Source, lines: Iterator[str]) -> Rows:
             raise source.error(number, "not valid JSON: a comma is missing")
     if in_array:
         raise source.error(number, "the JSON array is never closed. Is the file cut short?")
-
-
-def read_whole(source: Source, lines: Iterator[str], limit: int) -> str:
-    kept, size = [], 0
-    for number, line in enumerate(lines, 1):
-        kept.append(line)
-        size += len(line)
-        if size > limit:
-            raise source.error(number, f"past the limit of {limit:,} characters. Use JSONL, a row a line")
-    return "".join(kept)
 
 
 def _bad_json(source: Source, number: int, error: BaseException | None) -> Exception:
@@ -190,8 +181,8 @@ def _table(source: Source, lines: Iterator[str], wanted: Wanted) -> Rows:
     start, delimiter, names = _header(head, wanted) or _header(head, any) or (0, ",", [])
     if len(names) == 1:
         delimiter = "\0"  # in a lone column, commas are text
-    for name in filter(None, names):
-        if names.count(name) > 1:
+    for name, count in Counter(filter(None, names)).items():
+        if count > 1:
             raise source.error(start + 1, f"two columns are named {name!r}. Rename one")
     keys = [name or f"column {index}" for index, name in enumerate(names, 1)]
     body = chain(head[start + 1 :], lines)

@@ -41,9 +41,9 @@ class Stream:
         self.may_block = not stat.S_ISREG(os.fstat(self._file.fileno()).st_mode)
         self._writer = jsonlines.Writer(self._file, dumps=dumps, flush=True)
 
-    def write(self, row: Row) -> None:
+    def write(self, rows: list[Row]) -> None:
         with self._reporting():
-            self._writer.write(row)
+            self._writer.write_all(rows)
 
     def finish(self) -> None:
         """Every row has been written."""
@@ -81,11 +81,11 @@ class WholeFile(Stream):
         if path.exists():
             shutil.copymode(path, self._partial)
 
-    def write(self, row: Row) -> None:
-        super().write(row)
-        self._written += 1
+    def write(self, rows: list[Row]) -> None:
+        super().write(rows)
+        self._written += len(rows)
         if self._owed:
-            self._owed.discard(_digest(row))
+            self._owed.difference_update(map(_digest, rows))
 
     def finish(self) -> None:
         if self._owed:
@@ -127,7 +127,7 @@ class WholeFile(Stream):
 
 
 def existing_rows(path: Path) -> Iterator[Row]:
-    with contextlib.closing(Source(str(path))) as source:
+    with Source(str(path)) as source:
         source.suffix = ".jsonl"
         for _, row in read_rows(source, source.lines(), any):
             if not is_ours(row):

@@ -3,15 +3,19 @@
 import hashlib
 import json
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from itertools import islice
 
 from dpgcli.errors import InputError
 from dpgcli.files import formats
+from dpgcli.files.conversations import Conversation
 from dpgcli.files.fields import Layout
-from dpgcli.files.source import MAX_ROW, Source
-from dpgcli.records import Prompt
+from dpgcli.files.source import Source
+from dpgcli.records import Prompt, Row
+
+Numbered = Iterable[tuple[int, Row]]
+Blame = Callable[[int, str], InputError]  # from a row's number and its fault to the error
 
 
 def content_id(prompt: Prompt) -> str:
@@ -49,6 +53,16 @@ class Ids:
         return prompt
 
 
+def prompts_in(rows: Numbered, layout: Layout, error: Blame) -> Iterator[tuple[Prompt, Conversation]]:
+    ids = Ids()
+    for number, row in rows:
+        try:
+            prompt, talk = layout.prompt(row)
+            yield ids.assign(prompt, number), talk
+        except InputError as cause:
+            raise error(number, str(cause)) from None
+
+
 class Prompts:
     """The prompts of a source. Iterating checks each row; a file can be iterated again."""
 
@@ -61,17 +75,12 @@ class Prompts:
 
     def __iter__(self) -> Iterator[Prompt]:
         lines, self._peeked = self._peeked or self.source.lines(), None
-        ids, line = Ids(), 0
-        self.first_turn_only = 0
-        for line, row in islice(formats.read_rows(self.source, lines, self._layout.has_prompt), self._limit):
-            try:
-                prompt, talk = self._layout.prompt(row)
-                prompt = ids.assign(prompt, line)
-            except InputError as error:
-                raise self.source.error(line, str(error)) from None
+        rows = islice(formats.read_rows(self.source, lines, self._layout.has_prompt), self._limit)
+        self.first_turn_only, prompt = 0, None
+        for prompt, talk in prompts_in(rows, self._layout, self.source.error):
             self.first_turn_only += talk.later_turns
             yield prompt
-        if not line:
+        if not prompt:
             raise InputError(f"{self.source.name} holds no prompts")
 
     def as_text(self) -> str | None:
@@ -79,4 +88,4 @@ class Prompts:
         first, self._peeked = formats.first_line(self.source.lines())
         if formats.opens_json(first):
             return None
-        return formats.read_whole(self.source, self._peeked, MAX_ROW).strip()
+        return self.source.whole(begun=self._peeked).strip()

@@ -1,8 +1,9 @@
 """Joining two answer files, row by row."""
 
 from collections import defaultdict, deque
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 from dpgcli.errors import InputError
@@ -11,6 +12,29 @@ from dpgcli.records import Answer, Pair, Prompt
 
 def _question(prompt: Prompt) -> str:
     return " ".join(prompt.with_passage(prompt.prompt).split())
+
+
+def _shared_prompt(one: Prompt, other: Prompt) -> Prompt:
+    if not (one.prompt and other.prompt):
+        return one if one.prompt else other
+    systems = {one.system.strip(), other.system.strip()} - {""}
+    if _question(one) != _question(other) or len(systems) > 1 or one.history != other.history:
+        raise InputError(
+            f"the id {one.id!r} has two different prompts, passages, system messages or histories: "
+            f"{one.prompt[:60]!r} and {other.prompt[:60]!r}. Compare answers to the same prompts"
+        )
+    return replace(one, system=one.system or other.system, category=one.category or other.category)
+
+
+def asked(answer: Answer, questions: Mapping[str, Prompt]) -> Answer:
+    """`answer` with its question from `questions`, if that has one for its id."""
+    given = questions.get(answer.prompt.id)
+    return replace(answer, prompt=_shared_prompt(given, answer.prompt)) if given else answer
+
+
+def require_question(prompt: Prompt) -> None:
+    if not prompt.prompt:
+        raise InputError(f"the answers with id {prompt.id!r} hold no question. Supply it with --prompts FILE")
 
 
 class Index:
@@ -46,7 +70,7 @@ class Pairs:
         references: Iterable[Answer] = (),
     ) -> None:
         self._a, self._b, self._names = a, b, names
-        self._prompts = {prompt.id: prompt for prompt in prompts}
+        self._asked = partial(asked, questions={prompt.id: prompt for prompt in prompts})
         self._references = list(references)
         self.only_a: list[str] = []
         self.only_b: list[str] = []
@@ -62,10 +86,11 @@ class Pairs:
                 self.only_a.append(a.prompt.id)
                 continue
             labels = labels or self._labels(a, b)
-            prompt = self._shared_prompt(a.prompt, b.prompt)
+            prompt = _shared_prompt(a.prompt, b.prompt)
+            require_question(prompt)
             reference = references.take(replace(a, prompt=prompt))
             if reference:
-                self._shared_prompt(prompt, reference.prompt)
+                _shared_prompt(prompt, reference.prompt)
                 self.with_reference += 1
             a, b = (
                 replace(x, details={"label": label, **x.details})
@@ -76,25 +101,6 @@ class Pairs:
         if not labels:
             hint = "If one holds no questions, supply them with --prompts"
             raise InputError(f"{self._names[0]} and {self._names[1]} have no id or prompt in common. {hint}")
-
-    def _asked(self, answer: Answer) -> Answer:
-        given = self._prompts.get(answer.prompt.id)
-        return replace(answer, prompt=self._shared_prompt(given, answer.prompt)) if given else answer
-
-    def _shared_prompt(self, one: Prompt, other: Prompt) -> Prompt:
-        if not (one.prompt or other.prompt):
-            raise InputError(
-                f"the answers with id {one.id!r} hold no question. Supply it with --prompts FILE"
-            )
-        if not (one.prompt and other.prompt):
-            return one if one.prompt else other
-        systems = {one.system.strip(), other.system.strip()} - {""}
-        if _question(one) != _question(other) or len(systems) > 1 or one.history != other.history:
-            raise InputError(
-                f"the id {one.id!r} has two different prompts, passages, system messages or histories: "
-                f"{one.prompt[:60]!r} and {other.prompt[:60]!r}. Compare answers to the same prompts"
-            )
-        return replace(one, system=one.system or other.system, category=one.category or other.category)
 
     def _labels(self, a: Answer, b: Answer) -> tuple[str, str]:
         """The shortest names that tell the two files apart."""

@@ -4,8 +4,6 @@ import asyncio
 from collections import defaultdict
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
-from types import TracebackType
-from typing import Self
 
 from dpgcli.errors import InputError, require_extra
 from dpgcli.models import names
@@ -88,12 +86,7 @@ class Session:
 
         return StoredModel(spec.name, False, [spec.endpoint, spec.model], start, self.cache, self.usage)
 
-    async def __aenter__(self) -> Self:
-        return self
-
-    async def __aexit__(
-        self, kind: type[BaseException] | None, error: BaseException | None, trace: TracebackType | None
-    ) -> None:
+    async def aclose(self) -> None:
         for model in self._models.values():
             await model.close()
         self.compute.shutdown(wait=False, cancel_futures=True)

@@ -2,7 +2,7 @@
 
 import math
 import random
-from collections import Counter, defaultdict
+from collections import defaultdict
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -11,7 +11,8 @@ from dpgcli.files.answers import answer_in
 from dpgcli.files.fields import Layout
 from dpgcli.files.formats import read_rows
 from dpgcli.files.source import Source
-from dpgcli.records import VERSION, Row
+from dpgcli.records import Row, require_known_format
+from dpgcli.tally import Tally
 
 MAX_EXAMPLES = 1000  # kept for each comparison
 _OUTCOMES = ("a", "b", "tie", "invalid")
@@ -27,28 +28,20 @@ class Verdict(NamedTuple):
 
 
 @dataclass
-class Spending:
+class Spending(Tally):
     """Totals over the answers of one method, or the verdicts of one judge."""
 
-    rows: int = 0
-    failed: int = 0
-    cut_off: int = 0
     characters: int = 0
     totals: dict[str, Any] = field(
         default_factory=lambda: dict.fromkeys(
             ("calls", "input_tokens", "output_tokens", "seconds", "cost"), 0
         )
     )
-    fallbacks: Counter[str] = field(default_factory=Counter)
 
-    def add(self, details: Row, response: str = "") -> None:
-        self.rows += 1
-        self.failed += "error" in details
-        self.cut_off += bool(details.get("cut_off"))
-        self.characters += len(response)
-        if details.get("fallback"):
-            self.fallbacks[str(details["fallback"])] += 1
-        calls = details.get("calls")
+    def add(self, row: Row) -> None:
+        super().add(row)
+        self.characters += len(row.get("response", ""))
+        calls = row.get("calls")
         for name, total in self.totals.items():
             if total is not None:
                 amounts: list[Any] = (
@@ -78,8 +71,8 @@ class Contest:
             raise InputError(f"the id {row['id']!r} is judged twice, and would count as two prompts")
         self.seen.add((row["id"], prompt))
         a, b = row["a"].get("response", ""), row["b"].get("response", "")
-        self.sides[0].add(row["a"], a)
-        self.sides[1].add(row["b"], b)
+        self.sides[0].add(row["a"])
+        self.sides[1].add(row["b"])
         self.judging.add(row)
         if "error" in row:
             return
@@ -121,8 +114,8 @@ class Gathered:
 
     def add(self, row: Row, file: str = "") -> None:
         try:
-            if "judge" in row and row.get("v", VERSION) > VERSION:
-                raise InputError(f"a newer dpg wrote this row (format {row['v']}). Upgrade dpgcli to read it")
+            if "judge" in row:
+                require_known_format(row, "this row")
             if "rubric" in row and "judge" in row:
                 self._add_ratings(row, file)
             elif "a" in row and "b" in row:
@@ -135,7 +128,7 @@ class Gathered:
                 label = " ".join(
                     str(answer.details[key]) for key in ("method", "responder") if key in answer.details
                 )
-                self.answers[file, label].add(answer.details, answer.response)
+                self.answers[file, label].add({**answer.details, "response": answer.response})
         except (KeyError, TypeError, AttributeError, ValueError) as error:
             cause = f"it has no {error}" if isinstance(error, KeyError) else "a field has the wrong type"
             raise InputError(f"not a row of `dpg judge` or `dpg ask`: {cause}") from None

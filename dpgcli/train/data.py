@@ -1,6 +1,5 @@
 """The prompts of a run: reading them, setting some aside, and their order."""
 
-import contextlib
 import random
 import re
 from collections import Counter
@@ -12,7 +11,7 @@ from pathlib import Path
 from dpgcli.derive import Style, reason_for_no_example
 from dpgcli.errors import InputError, require_extra
 from dpgcli.files.fields import Fields, Layout
-from dpgcli.files.prompts import Ids, Prompts, content_id
+from dpgcli.files.prompts import Prompts, content_id, prompts_in
 from dpgcli.files.source import Source
 from dpgcli.models.base import Request
 from dpgcli.models.local.chat import Chat
@@ -65,7 +64,7 @@ def load(config: Config, style: Style, chat: Chat, context: int) -> Data:
 def _read(name: str, layout: Layout) -> Iterator[Prompt]:
     on_hub = _DATA_SET.fullmatch(name) and not _FILE.search(name) and not Path(name).exists()
     if not (on_hub or Path(name).is_dir()):
-        with contextlib.closing(Source(name)) as source:
+        with Source(name) as source:
             yield from Prompts(source, layout)
         return
     require_extra("train", f"The data set {name}", "datasets")
@@ -77,12 +76,11 @@ def _read(name: str, layout: Layout) -> Iterator[Prompt]:
         raise InputError(
             f"{name} is not a file, and did not load as a data set: {str(error)[:300]}"
         ) from None
-    ids = Ids()
-    for number, row in enumerate(rows, 1):
-        try:
-            yield ids.assign(layout.prompt(dict(row))[0], number)
-        except InputError as error:
-            raise InputError(f"{name}, row {number}: {error}") from None
+    numbered = enumerate(map(dict, rows), 1)
+    for prompt, _ in prompts_in(
+        numbered, layout, lambda row, cause: InputError(f"{name}, row {row}: {cause}")
+    ):
+        yield prompt
 
 
 def batch(prompts: list[Prompt], step: int, size: int, seed: int) -> list[Prompt]:

@@ -14,7 +14,7 @@ from dpgcli.files.fields import Layout
 from dpgcli.files.output import dumps, write_whole
 from dpgcli.files.prompts import Prompts
 from dpgcli.files.source import Source
-from dpgcli.records import RUN_FILE, VERSION, Prompt, Row
+from dpgcli.records import RUN_FILE, VERSION, Prompt, Row, require_known_format
 
 
 class RunFolder:
@@ -35,8 +35,7 @@ class RunFolder:
             raise InputError(
                 f"{self.path} is not a run of `dpg train`: it has no readable {RUN_FILE}"
             ) from None
-        if plan["v"] > VERSION:
-            raise InputError(f"a newer dpg wrote {self.path}. Upgrade dpgcli to read it")
+        require_known_format(plan, self.path)
         return plan
 
     def write_plan(self, plan: Row) -> None:
@@ -48,7 +47,7 @@ class RunFolder:
 
     def prompts(self, name: str) -> list[Prompt]:
         path = self.path / f"{name}.jsonl"
-        with contextlib.closing(Source(str(path))) as source:
+        with Source(str(path)) as source:
             return list(Prompts(source, Layout())) if path.stat().st_size else []
 
     def log(self, name: str, rows: list[Row]) -> None:

@@ -15,7 +15,7 @@ from dpgcli.errors import InputError, RunStopped
 from dpgcli.records import Row
 from dpgcli.train.config import Config
 from dpgcli.train.folder import RunFolder
-from dpgcli.train.plan import hosts
+from dpgcli.train.hostfile import hosts
 
 WORKER = "dpgcli.train.worker"
 

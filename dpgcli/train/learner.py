@@ -6,7 +6,7 @@ from functools import partial
 import torch
 from torch import Tensor
 
-from dpgcli.models.local.paged import covers
+from dpgcli.models.local.stock import covers
 from dpgcli.train import remax
 from dpgcli.train.config import Config
 from dpgcli.train.packing import Pack, Sample, packs

@@ -2,7 +2,6 @@
 
 import json
 import math
-import re
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
@@ -20,6 +19,7 @@ from dpgcli.roles import style_for
 from dpgcli.train import data
 from dpgcli.train.config import ADJUSTABLE, Config, configure
 from dpgcli.train.folder import RunFolder
+from dpgcli.train.hostfile import hosts
 from dpgcli.train.rewards import reward_function
 
 GB = 2**30
@@ -105,22 +105,6 @@ def _frozen_models(config: Config) -> list[Any]:
         elif config.max_cost is not None and not spec.price:
             raise InputError(f"--max-cost cannot hold: the price of {spec.name} is unknown")
     return frozen
-
-
-def hosts(hostfile: str) -> dict[str, int]:
-    try:
-        lines = Path(hostfile).read_text(encoding="utf-8-sig").split("\n")
-    except (OSError, ValueError) as error:
-        raise InputError(f"cannot read {hostfile}: {error}") from None
-    slots = {}
-    for number, line in enumerate(map(str.strip, lines), 1):
-        if line and not line.startswith("#"):
-            if not (host := re.fullmatch(r"(\w[\w.-]*)\s+slots=([1-9]\d{0,3})", line)):
-                raise InputError(f"{hostfile}, line {number}: write each machine as NAME slots=N")
-            slots[host[1]] = int(host[2])
-    if not slots:
-        raise InputError(f"{hostfile} names no machine")
-    return slots
 
 
 def _ranks(config: Config) -> int:

@@ -1,12 +1,14 @@
 """Rewriting, answering and scoring: the half of Algorithm 1 that needs no gradient.
 
-Each of the three finishes before the next begins. That fixes what is batched together, and so the
-rounding, which lets a resumed run repeat an unbroken one exactly.
+A remote responder starts on each rewrite as it ends. A local one waits for them all: it shares the
+device with the policy, so starting early would only make its batches smaller. Waiting also fixes what
+is batched together, and so the rounding, which lets a resumed run repeat an unbroken one exactly.
 """
 
 import asyncio
 import math
 import random
+from collections.abc import Awaitable, Sequence
 from dataclasses import dataclass, replace
 
 from dpgcli.derive import Style
@@ -27,8 +29,14 @@ class Rollout:
     tokens: list[int]
     derived: str | None
     fallback: str | None  # why `ask` would not use the rewrite
+    answer: str = ""
     reward: float | None = None
     error: str | None = None  # a fault of the responder or the reward, not of the rewrite
+
+    @property
+    def key(self) -> tuple[str, str | None]:
+        """The same for rollouts that put the same question to the responder."""
+        return self.prompt.id, None if self.fallback else self.derived
 
 
 @dataclass(frozen=True)
@@ -46,21 +54,20 @@ class Rollouts:
             for place, p in prompts.items()
             for n in range(1 + self.config.samples)
         ]
-        rollouts = await asyncio.gather(*(self._rewrite(prompt, seed or None) for seed, prompt in seeds))
-        await self._score([rollout for rollout in rollouts if not rollout.fallback])
+        rewrites = [self._rewrite(prompt, seed or None) for seed, prompt in seeds]
+        rollouts = await self._scored(rewrites, unusable_too=False)
         size = 1 + self.config.samples
         return [rollouts[at : at + size] for at in range(0, len(rollouts), size)]
 
     async def greedy(self, prompts: list[Prompt]) -> list[Rollout]:
         """What `ask` would get: an unusable rewrite earns the plain answer's reward."""
-        rollouts = await asyncio.gather(*(self._rewrite(prompt, None) for prompt in prompts))
-        await self._score(rollouts)
-        return rollouts
+        return await self._scored([self._rewrite(prompt, None) for prompt in prompts])
 
     async def plain(self, prompts: list[Prompt]) -> list[Rollout]:
-        rollouts = [Rollout(prompt, [], [], None, "original") for prompt in prompts]
-        await self._score(rollouts)
-        return rollouts
+        async def unchanged(prompt: Prompt) -> Rollout:
+            return Rollout(prompt, [], [], None, "original")
+
+        return await self._scored(list(map(unchanged, prompts)))
 
     async def _rewrite(self, prompt: Prompt, seed: str | None) -> Rollout:
         request = Request(
@@ -75,49 +82,58 @@ class Rollouts:
             prompt, job.prompt, job.tokens, *self.style.read(prompt.prompt, reply, True, self.config.guard)
         )
 
-    async def _score(self, rollouts: list[Rollout]) -> None:
-        alike: dict[tuple[str, str | None], list[Rollout]] = {}  # identical rewrites need one answer
-        for rollout in rollouts:
-            alike.setdefault((rollout.prompt.id, None if rollout.fallback else rollout.derived), []).append(
-                rollout
-            )
-        firsts = [first for first, *_ in alike.values()]
-        limit = asyncio.Semaphore(len(firsts) + 1 if self.asker.responder.local else self.config.concurrency)
-        answers = await asyncio.gather(*(self._answer(first, limit) for first in firsts))
+    async def _scored(
+        self, rewrites: Sequence[Awaitable[Rollout]], unusable_too: bool = True
+    ) -> list[Rollout]:
+        local = self.asker.responder.local
+        limit = asyncio.Semaphore(len(rewrites) + 1 if local else self.config.concurrency)
+        firsts: dict[tuple[str, str | None], Rollout] = {}  # identical rewrites need one answer
+
+        async def answered(rewrite: Awaitable[Rollout]) -> Rollout:
+            rollout = await rewrite
+            if (unusable_too or not rollout.fallback) and firsts.setdefault(rollout.key, rollout) is rollout:
+                async with limit:
+                    await self._answer(rollout)
+            return rollout
+
+        started = list(map(asyncio.ensure_future, rewrites))
+        if local:
+            await asyncio.gather(*started)
+        rollouts = await asyncio.gather(*map(answered, started))
         # No engine may still be in a step, with the adapter off or stale pages held, when the update begins.
         for model in (self.policy, self.asker.responder):
             if isinstance(model, LocalModel):
                 await model.idle()
-        answered = [
-            (first, answer) for first, answer in zip(firsts, answers, strict=True) if answer is not None
-        ]
-        try:
-            scores = (
-                await self.scorer([self._question(r) for r, _ in answered], [a for _, a in answered])
-                if answered
-                else []
-            )
-        except CallFailed as error:
-            for first, _ in answered:
-                first.error = str(error)
-        else:
-            for (first, _), score in zip(answered, scores, strict=True):
-                first.reward, first.error = (
-                    (score, None) if math.isfinite(score) else (None, f"the reward is {score}")
-                )
-        for first, *others in alike.values():
-            for other in others:
-                other.reward, other.error = first.reward, first.error
+        # In the order of the rollouts, which is not always the order in which they ended.
+        keys = dict.fromkeys(rollout.key for rollout in rollouts if rollout.key in firsts)
+        await self._score([firsts[key] for key in keys if not firsts[key].error])
+        for rollout in rollouts:
+            if first := firsts.get(rollout.key):
+                rollout.reward, rollout.error = first.reward, first.error
+        return rollouts
 
-    async def _answer(self, rollout: Rollout, limit: asyncio.Semaphore) -> str | None:
+    async def _answer(self, rollout: Rollout) -> None:
         derivation = Derivation(rollout.derived, fallback=rollout.fallback)
         trace = Trace(rollout.prompt.id, self.asker.sampling)
         try:
-            async with limit:
-                return (await self.asker.answer(rollout.prompt, derivation, trace, {})).text
+            rollout.answer = (await self.asker.answer(rollout.prompt, derivation, trace, {})).text
         except CallFailed as error:
             rollout.error = str(error)
-        return None
+
+    async def _score(self, rollouts: list[Rollout]) -> None:
+        if not rollouts:
+            return
+        try:
+            scores = await self.scorer(list(map(self._question, rollouts)), [one.answer for one in rollouts])
+        except CallFailed as error:
+            for rollout in rollouts:
+                rollout.error = str(error)
+            return
+        for rollout, score in zip(rollouts, scores, strict=True):
+            if math.isfinite(score):
+                rollout.reward = score
+            else:
+                rollout.error = f"the reward is {score}"
 
     def _question(self, rollout: Rollout) -> str:
         derived = self.config.scored == "derived" and not rollout.fallback

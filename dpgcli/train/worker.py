@@ -5,6 +5,7 @@ import json
 import os
 import sys
 import threading
+from contextlib import aclosing
 from pathlib import Path
 
 import torch
@@ -38,7 +39,7 @@ async def train(folder: RunFolder) -> None:
     policy = Policy(weights, config, ranks.device)
     learner = Learner(policy, ranks, config)
     cost, rpm = (limit and limit / ranks.size for limit in (config.max_cost, config.rpm))
-    async with Session(Limits(cost, rpm, cache=bool(config.responder))) as session:
+    async with aclosing(Session(Limits(cost, rpm, cache=bool(config.responder)))) as session:
         objective: Objective
         if config.objective == "sft":
             objective = Supervised(Chat(policy.tokenizer), style, learner)

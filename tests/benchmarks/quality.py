@@ -51,9 +51,7 @@ def ifeval(file):
 
     seen = {row["key"] for row in rows_of((DATA / "prompts/ifeval.jsonl").read_text())}
     rows = [row for row in rows_of(Path(file).read_text()) if row["key"] not in seen]
-    accuracy(
-        rows, SMALL, 512, lambda row, text: process_results(row, [text])["prompt_level_strict_acc"]
-    )
+    accuracy(rows, SMALL, 512, lambda row, text: process_results(row, [text])["prompt_level_strict_acc"])
 
 
 def gsm8k():

@@ -1,62 +1,27 @@
 """Whole-process times of dpg beside its peers, on the same work in one run.
 
-python -m tests.benchmarks.speed [latency|overhead|startup|scale|report|local]...
+python -m tests.benchmarks.speed [latency|overhead|startup|scale|report|local|training]...
 
-A peer that is not installed is left out: pip install dspy llm. PEER_BIN names the bin folder of another
-environment that has them.
+A peer that is not installed is left out: pip install dspy llm trl. PEER_BIN names the bin folder of another
+environment that has the first two.
 """
 
-import contextlib
-import os
-import subprocess
 import sys
-import time
-from pathlib import Path
-from typing import NamedTuple
 
-from tests.benchmarks.harness import DATA, scratch, write_rows
+from tests.benchmarks.harness import (
+    PEER_BIN,
+    PEERS,
+    dolly,
+    installed,
+    median,
+    scratch,
+    served,
+    timed,
+    write_rows,
+)
+from tests.benchmarks.training import beside_trl
 from tests.report.test_views import verdicts
 from tests.support.command import BIN, rows_of
-
-PEERS = Path(__file__).with_name("peers")
-PEER_BIN = Path(os.environ.get("PEER_BIN", BIN))
-
-
-class Timing(NamedTuple):
-    wall: float
-    cpu: float
-    megabytes: float
-    out: str
-
-    def __str__(self):
-        return f"{self.wall:.2f} s ({self.cpu:.2f} s of CPU, {self.megabytes:.0f} MB)"
-
-
-def timed(*command, **env):
-    with scratch() as folder, (folder / "out").open("w+") as out:
-        env = os.environ | {"DPG_CACHE_DIR": str(folder), "LITELLM_LOCAL_MODEL_COST_MAP": "True"} | env
-        # GNU time reports the command's own peak memory; a child of this process would inherit ours.
-        measured = ["/usr/bin/time", "-f", "%U %S %M", "-o", folder / "time", *map(str, command)]
-        started = time.monotonic()
-        subprocess.run(measured, stdin=subprocess.DEVNULL, stdout=out, env=env, check=True)
-        wall = time.monotonic() - started
-        user, system, kilobytes = map(float, (folder / "time").read_text().split())
-        out.seek(0)
-        return Timing(wall, user + system, kilobytes / 1024, out.read())
-
-
-def median(*command, **env):
-    return sorted(timed(*command, **env) for _ in range(3))[1]
-
-
-@contextlib.contextmanager
-def served(delay):
-    command = [sys.executable, "-m", "tests.benchmarks.instant_server", str(delay)]
-    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as server:
-        try:
-            yield f"http://127.0.0.1:{server.stdout.readline().strip()}/v1"
-        finally:
-            server.kill()
 
 
 def ask(folder, url, count):
@@ -82,10 +47,7 @@ def latency(folder):
 def overhead(folder):
     with served(0) as url:
         print("ask, 5,000 prompts:", timed(*ask(folder, url, 5000)))
-        if not subprocess.run(
-            [PEER_BIN / "python", "-c", "import importlib.metadata as m; m.version('dspy')"],
-            capture_output=True,
-        ).returncode:
+        if installed("dspy"):
             print(
                 "DSPy, 5,000 prompts:",
                 timed(PEER_BIN / "python", PEERS / "dspy_steps.py", url, folder / "prompts.jsonl"),
@@ -136,9 +98,8 @@ def report(folder):
 
 
 def local(folder):
-    dolly = rows_of((DATA / "prompts/dolly_train.jsonl").read_text())[::64][:64]
     prompts = write_rows(
-        folder / "prompts.jsonl", [f"{row['instruction']}\n\n{row['context']}".strip() for row in dolly]
+        folder / "prompts.jsonl", [f"{row['instruction']}\n\n{row['context']}".strip() for row in dolly(64)]
     )
     for size in ("135M", "360M"):
         model = f"HuggingFaceTB/SmolLM2-{size}-Instruct"
@@ -166,9 +127,15 @@ def local(folder):
             print(f"{size}, generate in batches of {batch}:", theirs, theirs.out.strip(), "tokens")
 
 
+def training(folder):
+    prompts = [row["instruction"] for row in dolly(200) if not row["context"]]
+    models = "HuggingFaceTB/SmolLM2-135M-Instruct", "cross-encoder/ms-marco-MiniLM-L6-v2"
+    beside_trl(folder, *models, prompts, batch=16, steps=5, rewrite_tokens=64, answer_tokens=256)
+
+
 if __name__ == "__main__":
     sys.stdout.reconfigure(line_buffering=True)
-    benchmarks = {one.__name__: one for one in (latency, overhead, startup, scale, report, local)}
+    benchmarks = {one.__name__: one for one in (latency, overhead, startup, scale, report, local, training)}
     for name in sys.argv[1:] or benchmarks:
         with scratch() as scratch_folder:
             benchmarks[name](scratch_folder)

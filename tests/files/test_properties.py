@@ -1,4 +1,3 @@
-import contextlib
 import csv
 import io
 import json
@@ -36,7 +35,7 @@ VALUES = st.recursive(
 def read(factory, name, text):
     path = factory.getbasetemp() / name
     path.write_bytes(text.encode())
-    with contextlib.closing(Source(str(path))) as source:
+    with Source(str(path)) as source:
         return list(Prompts(source, Layout()))
 
 

@@ -17,3 +17,14 @@ def test_compare_asks_judges_and_reports(dpg, server):
     assert dpg(*args).out == result.out and len(server.seen) == 140
     assert "its judge is" in dpg(*args, "--judge", server.model, "--methods", "bpo,dpg", code=2).err
     assert len(server.seen) == 140
+
+
+def test_a_person_can_be_the_judge(dpg):
+    terminal = dpg.terminal(
+        "compare", "-i", dpg.prompts(2), "--methods", "dpg", "--judge", "human", "-o", "out"
+    )
+    terminal.wait_for("1 of 2")
+    terminal.press("t", then="2 of 2")
+    terminal.press("t", then="Done")
+    terminal.press("q")
+    assert terminal.finish() == 0 and "too close to call on 2 prompts" in terminal.screen

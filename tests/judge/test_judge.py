@@ -167,6 +167,17 @@ def test_rubrics(dpg, server):
     }
 
 
+def test_a_local_model_and_a_person_answer_a_rubric(dpg, tiny_llama):
+    rating = ("judge", files(dpg)[0], "--rubric", "quality", "--judge")
+    assert [1 <= mark <= 5 for mark in dpg(*rating, tiny_llama).row["ratings"].values()] == [True] * 3
+    terminal = dpg.terminal(*rating, "human", "-o", "mine.jsonl")
+    terminal.wait_for("How coherent")
+    for key, then in (("5", "How relevant"), ("4", "How satisfied"), ("1", "Done"), ("q", "")):
+        terminal.press(key, then)
+    assert terminal.finish() == 0
+    assert dpg.read("mine.jsonl")[0]["ratings"] == {"coherence": 5, "relevance": 4, "satisfaction": 1}
+
+
 def test_a_person_judges_blind_with_undo_and_loses_nothing(dpg, server):
     args = ("judge", *files(dpg, 4), "--judge", "human", "-o", "mine.jsonl")
 

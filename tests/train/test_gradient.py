@@ -3,6 +3,7 @@
 import asyncio
 import itertools
 import random
+from contextlib import aclosing
 from dataclasses import replace
 
 import pytest
@@ -108,7 +109,7 @@ def test_the_sampler_and_the_trainer_agree(tmp_path, family, dropout):
     policy, learner, config = learner_for(tmp_path, temperature=0.8, reward="math:dist")
 
     async def draw(responder=False):
-        async with Session(Limits(cache=False)) as session:
+        async with aclosing(Session(Limits(cache=False))) as session:
             rollouts = worker.rollouts(policy, STYLES["dpg"], config, session)
             model = rollouts.asker.responder if responder else rollouts.policy
             jobs = [model.job(Request([{"role": "user", "content": "x" * 9 * n}]))[0] for n in range(12)]
@@ -148,17 +149,21 @@ def test_the_text_that_is_scored(tiny_llama, server, scored, question, answer):
     policy, _, config = learner_for(tiny_llama, scored=scored, responder=server.model, reward="math:dist")
     seen = []
 
+    async def rewritten(after_a_call=False):
+        if after_a_call:  # a remote responder starts on one rewrite while the next is under way
+            await asyncio.to_thread(server.wait_for, 1)
+        return Rollout(Prompt("1", "Why"), [], [], "Rewritten", None)
+
     async def score():
         async def scorer(prompts, responses):
             seen.extend(zip(prompts, responses, strict=True))
             return [1.0]
 
-        async with Session(Limits(cache=False)) as session:
-            twins = [Rollout(Prompt("1", "Why"), [], [], "Rewritten", None) for _ in range(2)]
-            await replace(worker.rollouts(policy, STYLES["dpg"], config, session), scorer=scorer)._score(
-                twins
-            )
-            return [twin.reward for twin in twins]
+        async with aclosing(Session(Limits(cache=False))) as session:
+            rollouts = replace(worker.rollouts(policy, STYLES["dpg"], config, session), scorer=scorer)
+            return [
+                twin.reward for twin in await rollouts._scored([rewritten(), rewritten(after_a_call=True)])
+            ]
 
     assert asyncio.run(score()) == [1, 1]
     assert [(prompt, response[:5]) for prompt, response in seen] == [(question, answer)]

@@ -4,17 +4,17 @@ from typing import Any
 
 import torch
 from peft.tuners import lora
-from torch import Tensor, nn
+from torch import Tensor
 from torch.nn.functional import linear
 
 
-def streamline(network: nn.Module) -> None:
+def streamline(network: Any) -> None:
     """Replace the `forward` of each plain LoRA layer. The network must stay in evaluation mode."""
     for layer in network.modules():
         if type(layer) is lora.Linear and len(layer.lora_A) == 1 and not layer.lora_variant:
             (name,) = layer.lora_A
             if layer.lora_B[name].bias is None and not hasattr(layer, "_hf_hook"):
-                layer.forward = _forward(layer, name)  # type: ignore[method-assign]
+                layer.forward = _forward(layer, name)
 
 
 def _forward(layer: Any, name: str) -> Any:

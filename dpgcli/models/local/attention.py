@@ -1,4 +1,4 @@
-"""Attention over a paged cache, for sequences packed end to end with no padding."""
+"""Attention over a paged cache on a CPU, from the operations that torch has there."""
 
 from typing import Any
 
@@ -7,29 +7,32 @@ from torch import Tensor
 from torch.nn.functional import embedding_bag, scaled_dot_product_attention
 
 from dpgcli.models.local.scheduler import PAGE, Chunk, pages_for
+from dpgcli.models.local.stock import forward, page_shape
 
 
 class Pages:
-    """Every layer's keys and values. On a CPU, a page takes no memory until it is first used."""
+    """Every layer's keys and values. A page takes no memory until it is first used."""
 
-    def __init__(self, config: Any, dtype: torch.dtype, device: torch.device, budget: int, most: int) -> None:
-        layers, self.heads, self.query_heads = (
-            config.num_hidden_layers,
-            config.num_key_value_heads,
-            config.num_attention_heads,
-        )
-        self.width = getattr(config, "head_dim", None) or config.hidden_size // self.query_heads
-        self.count = min(most, budget // (layers * self.heads * self.width * PAGE * (4 + dtype.itemsize)))
-        shape = (layers, self.count, self.heads)
+    prefill_tokens = 512
+
+    def __init__(self, network: Any, budget: int, max_batch: int, pages_each: int) -> None:
+        self._network = network
+        layers, self.heads, self.width = page_shape(network.config)
+        self.query_heads = network.config.num_attention_heads
+        page_bytes = layers * self.heads * self.width * PAGE * (4 + network.dtype.itemsize)
+        self.count = min(max_batch * pages_each, budget // page_bytes)
+        shape, device = (layers, self.count, self.heads), network.device
         # Keys are float32 because the scores come out in their type, and bfloat16 would blur them.
         self.keys = torch.empty(*shape, self.width, PAGE, dtype=torch.float32, device=device)
-        self.values = torch.empty(*shape, PAGE, self.width, dtype=dtype, device=device)
+        self.values = torch.empty(*shape, PAGE, self.width, dtype=network.dtype, device=device)
 
-    def clear(self, pages: list[int]) -> None:
-        """Whole pages are read, and even a weight of zero would let a stale NaN through."""
-        for page in pages:
+    def run(self, chunks: list[Chunk], fresh: list[int]) -> Tensor:
+        for page in fresh:  # whole pages are read, and even a weight of zero would let a stale NaN through
             self.keys[:, page] = 0
             self.values[:, page] = 0
+        placed = [(token, at) for chunk in chunks for at, token in enumerate(chunk.tokens, chunk.start)]
+        tokens, positions = torch.tensor(placed, device=self.keys.device).unbind(1)
+        return forward(self._network, tokens, positions, Step(self, chunks).attend)
 
 
 class Step:
@@ -123,19 +126,3 @@ class _Decode:
 
 def _weighted_sums(table: Tensor, rows: Tensor, starts: Tensor, weights: Tensor) -> Tensor:
     return embedding_bag(rows, table, starts, mode="sum", per_sample_weights=weights.view(-1))
-
-
-def paged_attention(
-    module: Any,
-    query: Tensor,
-    key: Tensor,
-    value: Tensor,
-    mask: None,
-    *,
-    scaling: float,
-    step: Step,
-    **_: Any,
-) -> tuple[Tensor, None]:
-    """The function that transformers calls, with [1, heads, tokens, width]."""
-    query, key, value = (states[0].transpose(0, 1) for states in (query, key, value))
-    return step.attend(module.layer_idx, query, key, value, scaling)[None], None

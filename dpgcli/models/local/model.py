@@ -2,7 +2,6 @@
 
 import asyncio
 import json
-import os
 import random
 import re
 import time
@@ -11,29 +10,16 @@ from concurrent.futures import Executor
 from contextlib import AbstractContextManager, nullcontext
 from typing import Any, Self
 
-from dpgcli.errors import EmptyReply, InputError, TooLong
+from dpgcli.errors import EmptyReply, TooLong
 from dpgcli.models.base import TEMPERATURE, THINKING_TOKENS, TOP_P, OnText, Reply, Request
 from dpgcli.models.ledger import Usage
-from dpgcli.models.local import loading, paged
+from dpgcli.models.local import loading
 from dpgcli.models.local.chat import Chat
-from dpgcli.models.local.jobs import Engine, Job
-from dpgcli.models.local.linear import pack_linears
+from dpgcli.models.local.engines import make_engine
+from dpgcli.models.local.jobs import Job
 from dpgcli.models.local.padded import PaddedEngine
 from dpgcli.models.local.weights import Weights
 from dpgcli.models.thinking import answer_of
-
-MAX_BATCH = 256
-
-
-def make_engine(network: Any, context: int) -> Engine:
-    on_cpu = network.device.type == "cpu"
-    chosen = os.environ.get("DPG_ENGINE") or ("paged" if on_cpu else "padded")
-    if chosen not in ("paged", "padded"):
-        raise InputError("DPG_ENGINE must be paged or padded")
-    pack_linears(network)
-    if chosen == "paged" and paged.covers(network.config):
-        return paged.PagedEngine(network, MAX_BATCH, context, loading.free_memory(network.device) // 2)
-    return PaddedEngine(network, 64 if network.device.type == "cuda" else 16, context)
 
 
 class LocalModel:
@@ -53,7 +39,7 @@ class LocalModel:
         self._context = loading.context_length(network)
         listed = network.generation_config.eos_token_id
         self._eos = {*(listed if isinstance(listed, list) else [listed]), tokenizer.eos_token_id} - {None}
-        self._engine = make_engine(network, self._context)
+        self._engine = make_engine(network)
         self._compute = compute
         self._usage = usage
         self._arrived: list[Job] = []

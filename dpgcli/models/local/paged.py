@@ -1,33 +1,31 @@
-"""Continuous batching on a stock transformers model: only its attention function is swapped."""
+"""Continuous batching: jobs join and leave at every step, and nothing is padded to the longest."""
 
-from typing import Any
+from itertools import accumulate
+from typing import Any, Protocol
 
 import torch
-from transformers import AttentionInterface
+from torch import Tensor
 
-from dpgcli.models.local.attention import Pages, Step, paged_attention
 from dpgcli.models.local.jobs import Job, advance
-from dpgcli.models.local.scheduler import Scheduler, pages_for
-
-FAMILIES = ("llama", "qwen2", "qwen3")
-PREFILL_TOKENS = 512  # a step's share of prompt tokens
+from dpgcli.models.local.scheduler import Chunk, Scheduler
 
 
-def covers(config: Any) -> bool:
-    rope = (getattr(config, "rope_parameters", None) or {}).get("rope_type", "default")
-    windowed = any(kind != "full_attention" for kind in getattr(config, "layer_types", None) or ())
-    # The other kinds of rotary embedding change with the longest sequence in the batch.
-    return config.model_type in FAMILIES and not windowed and rope in ("default", "linear", "llama3", "yarn")
+class Cache(Protocol):
+    """The pages of keys and values, in the layout that one kind of device reads fastest."""
+
+    count: int
+    prefill_tokens: int  # a step's share of prompt tokens
+
+    def run(self, chunks: list[Chunk], fresh: list[int]) -> Tensor:
+        """The hidden state of each token of `chunks`. The `fresh` pages have stale contents."""
+        ...
 
 
 class PagedEngine:
-    def __init__(self, network: Any, max_batch: int, context: int, memory: int) -> None:
-        AttentionInterface.register("dpg_paged", paged_attention)
-        self._network = network
-        self._pages = Pages(
-            network.config, network.dtype, network.device, memory, max_batch * pages_for(context)
-        )
-        self._scheduler = Scheduler(self._pages.count, max_batch, PREFILL_TOKENS)
+    def __init__(self, network: Any, cache: Cache, max_batch: int) -> None:
+        self._head = network.get_output_embeddings()
+        self._cache = cache
+        self._scheduler = Scheduler(cache.count, max_batch, cache.prefill_tokens)
 
     def add(self, job: Job) -> None:
         self._scheduler.waiting.append(job)
@@ -37,27 +35,12 @@ class PagedEngine:
         chunks = self._scheduler.plan()
         if not chunks:
             return False
-        self._pages.clear(self._scheduler.fresh)
-        tokens: list[int] = []
-        positions: list[int] = []
-        last, ready = [], []
-        for chunk in chunks:
-            tokens += chunk.tokens
-            positions += range(chunk.start, chunk.end)
-            if chunk.end == len(chunk.job.prompt) + len(chunk.job.tokens):
-                last.append(len(tokens) - 1)
-                ready.append(chunk.job)
-        network, config = self._network, self._network.config
-        stock, config._attn_implementation = config._attn_implementation, "dpg_paged"
-        try:
-            hidden = network.base_model(
-                input_ids=torch.tensor([tokens], device=network.device),
-                position_ids=torch.tensor([positions], device=network.device),
-                use_cache=False,
-                step=Step(self._pages, chunks),
-            ).last_hidden_state[0]
-        finally:
-            config._attn_implementation = stock
+        hidden = self._cache.run(chunks, self._scheduler.fresh)
+        ready = {
+            end - 1: chunk.job
+            for chunk, end in zip(chunks, accumulate(len(chunk.tokens) for chunk in chunks), strict=True)
+            if chunk.end == len(chunk.job.prompt) + len(chunk.job.tokens)
+        }
         if ready:
-            advance(ready, network.get_output_embeddings()(hidden[last]))
+            advance(list(ready.values()), self._head(hidden[list(ready)]))
         return True

@@ -4,17 +4,20 @@ from collections import Counter
 import pytest
 import torch
 
+from dpgcli.models.local.adapters import streamline
+from dpgcli.models.local.attention import Pages
 from dpgcli.models.local.jobs import Job, advance
 from dpgcli.models.local.linear import pack_linears
 from dpgcli.models.local.padded import PaddedEngine
-from dpgcli.models.local.paged import PagedEngine, covers
+from dpgcli.models.local.paged import PagedEngine
+from dpgcli.models.local.stock import covers
 from tests.support import tiny
 
 PAGE_BYTES = 2 * 2 * 8 * 32 * 8  # of the tiny model
 
 
 def paged(network, pages=1000):
-    return PagedEngine(network, 6, 2048, pages * PAGE_BYTES)
+    return PagedEngine(network, Pages(network, pages * PAGE_BYTES, 6, 64), 6)
 
 
 def padded(network):
@@ -59,6 +62,7 @@ def test_greedy_tokens_equal_generates(family, engine, adapter):
     network = tiny.network(family)
     network = tiny.with_adapter(network).get_base_model() if adapter else network
     expected = [alone(network, job) for job in ragged()]
+    streamline(network)
     assert [job.tokens for job in finish(engine(network), ragged())] == expected
 
 

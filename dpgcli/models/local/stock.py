@@ -1,0 +1,56 @@
+"""A stock transformers model, run on sequences packed end to end: only its attention function is swapped."""
+
+from collections.abc import Callable
+from typing import Any
+
+from torch import Tensor
+from transformers import AttentionInterface
+
+FAMILIES = ("llama", "qwen2", "qwen3")
+
+# (layer, query, key, value, scale) to the output. Each tensor is [tokens, heads, width].
+Attend = Callable[[int, Tensor, Tensor, Tensor, float], Tensor]
+
+
+def covers(config: Any) -> bool:
+    rope = (getattr(config, "rope_parameters", None) or {}).get("rope_type", "default")
+    windowed = any(kind != "full_attention" for kind in getattr(config, "layer_types", None) or ())
+    # The other kinds of rotary embedding change with the longest sequence in the batch.
+    return config.model_type in FAMILIES and not windowed and rope in ("default", "linear", "llama3", "yarn")
+
+
+def page_shape(config: Any) -> tuple[int, int, int]:
+    """The layers, key heads and head width of the cache."""
+    width = getattr(config, "head_dim", None) or config.hidden_size // config.num_attention_heads
+    return config.num_hidden_layers, config.num_key_value_heads, width
+
+
+def forward(network: Any, tokens: Tensor, positions: Tensor, attend: Attend) -> Tensor:
+    """The last hidden states, [tokens, hidden size]."""
+    config = network.config
+    own, config._attn_implementation = config._attn_implementation, "dpg_paged"
+    try:
+        inputs = {"input_ids": tokens[None], "position_ids": positions[None]}
+        hidden: Tensor = network.base_model(**inputs, use_cache=False, attend=attend).last_hidden_state
+    finally:
+        config._attn_implementation = own
+    return hidden[0]
+
+
+def _attention(
+    module: Any,
+    query: Tensor,
+    key: Tensor,
+    value: Tensor,
+    mask: None,
+    *,
+    scaling: float,
+    attend: Attend,
+    **_: Any,
+) -> tuple[Tensor, None]:
+    """The function that transformers calls, with [1, heads, tokens, width]."""
+    query, key, value = (states[0].transpose(0, 1) for states in (query, key, value))
+    return attend(module.layer_idx, query, key, value, scaling)[None], None
+
+
+AttentionInterface.register("dpg_paged", _attention)

@@ -1,0 +1,118 @@
+"""The paged engine's CUDA path. With no GPU, Triton interprets the kernel and the graphs are left out."""
+
+import os
+import subprocess
+import sys
+
+import pytest
+import torch
+
+ON_GPU = torch.cuda.is_available()
+if not ON_GPU:
+    os.environ["TRITON_INTERPRET"] = "1"
+pytest.importorskip("triton")
+
+from dpgcli.models.local.cuda import fusion, kernel  # noqa: E402
+from dpgcli.models.local.cuda.graphs import GraphedPages, step_size  # noqa: E402
+from dpgcli.models.local.jobs import Job  # noqa: E402
+from dpgcli.models.local.paged import PagedEngine  # noqa: E402
+from tests.models.local.test_engines import alone, finish  # noqa: E402
+from tests.support import tiny  # noqa: E402
+
+DEVICE = "cuda" if ON_GPU else "cpu"
+needs_gpu = pytest.mark.skipif(not ON_GPU, reason="no GPU")
+
+
+@pytest.fixture(autouse=True)
+def no_graphs_without_a_gpu(monkeypatch):
+    if not ON_GPU:
+        monkeypatch.setattr(GraphedPages, "_recorded", lambda self, step: step)
+        monkeypatch.setattr(fusion, "_compiled", lambda function: function)
+
+
+def engine(network, pages=5):
+    cache = GraphedPages(network, 2**30, 3, pages)
+    cache.prefill_tokens = 40
+    cache._keys.fill_(torch.nan)  # stale contents
+    cache._values.fill_(torch.nan)
+    return PagedEngine(network, cache, 3)
+
+
+def jobs(**options):
+    prefix = list(range(40))
+    return [Job(prompt, 5, **options) for prompt in ([7], prefix + [1] * 22, [*prefix, 2], [3] * 29)]
+
+
+@pytest.mark.parametrize(("heads", "key_heads", "width"), [(8, 2, 128), (9, 3, 64), (2, 2, 24)])
+def test_the_kernel_equals_plain_attention(heads, key_heads, width):
+    torch.manual_seed(0)
+    table, offsets, positions = torch.randperm(8), torch.tensor([0, 1, 1, 3]), torch.tensor([0, 31, 63, 150])
+    query, keys, values = torch.randn(4, heads, width), *torch.randn(2, 8 * 32, key_heads, width)
+    given = (tensor.to(DEVICE) for tensor in (query, keys, values, table, offsets, positions))
+    for token, got in enumerate(kernel.attend(*given, 0.1).cpu()):
+        slots = [table[offsets[token] + at // 32] * 32 + at % 32 for at in range(positions[token] + 1)]
+        key, value = (cache[torch.stack(slots)].transpose(0, 1) for cache in (keys, values))
+        expected = torch.nn.functional.scaled_dot_product_attention(
+            query[token, :, None], key, value, scale=0.1, enable_gqa=True
+        )
+        torch.testing.assert_close(got, expected[:, 0], atol=1e-4, rtol=1e-4)
+
+
+@pytest.mark.parametrize(("family", "adapter"), [("llama", True), ("qwen2", False), ("qwen3", False)])
+def test_greedy_tokens_equal_generates(family, adapter):
+    network = tiny.network(family)
+    network = tiny.with_adapter(network).get_base_model() if adapter else network
+    expected = [alone(network, job) for job in jobs()]
+    assert [job.tokens for job in finish(engine(network.to(DEVICE)), jobs())] == expected
+    assert [alone(network.cpu(), job) for job in jobs()] == expected  # it is the stock network again
+
+
+@torch.inference_mode()
+def test_a_step_never_reads_a_value_back_from_the_device(monkeypatch):
+    """A graph could not record that. On the meta device, it raises."""
+    monkeypatch.setattr(kernel, "attend", lambda query, *_: query)
+    monkeypatch.setattr(fusion, "_compiled", lambda function: function)
+    assert GraphedPages(tiny.network().to("meta"), 2**20, 3, 5)._step(8).shape == (8, 32)
+
+
+def test_steps_come_in_few_sizes():
+    sizes = {tokens: step_size(tokens) for tokens in range(1, 2305)}
+    assert len(set(sizes.values())) < 25 and all(n <= size < 2 * n for n, size in sizes.items())
+
+
+def test_the_kernel_compiles_for_an_h100(tmp_path):
+    script = """
+import triton
+from triton.backends.compiler import GPUTarget
+from dpgcli.models.local.cuda import kernel
+sizes = kernel.sizes(32, 8, 128)
+kinds = [*["*bf16"] * 4, *["*i64"] * 3, "fp32", *["constexpr"] * len(sizes)]
+aligned = {(n,): [["tt.divisibility", 16]] for n in range(7)}
+source = triton.compiler.ASTSource(kernel._attend, dict(zip(kernel._attend.arg_names, kinds)), sizes, aligned)
+print(triton.compile(source, GPUTarget("cuda", 90, 32)).asm["ptx"])
+"""
+    env = os.environ | {"TRITON_INTERPRET": "0", "TRITON_CACHE_DIR": str(tmp_path)}
+    done = subprocess.run([sys.executable, "-c", script], env=env, capture_output=True, text=True)
+    assert "mma" in done.stdout, done.stderr  # its products run on tensor cores
+
+
+@needs_gpu
+def test_bfloat16_agrees_within_rounding():
+    network = tiny.network(initializer_range=0.1).cuda()
+    exact, rounded = (
+        finish(engine(network.to(dtype)), jobs(watch=[1, 2, 3], eos=range(259)))
+        for dtype in (torch.float32, torch.bfloat16)
+    )
+    for job, other in zip(rounded, exact, strict=True):
+        assert job.scores == pytest.approx(other.scores, abs=0.05)
+
+
+@needs_gpu
+def test_a_recorded_graph_follows_the_live_weights():
+    network = tiny.with_adapter(tiny.network()).get_base_model().cuda()
+    running = engine(network)
+    before = [job.tokens for job in finish(running, jobs())]
+    for name, weight in network.named_parameters():
+        weight.data.mul_(-1 if "lora_B" in name else 1)
+    after = [job.tokens for job in finish(running, jobs())]
+    assert before != after == [alone(network.cpu(), job) for job in jobs()]
