@@ -37,19 +37,18 @@ class Cast:
     sampling: Sampling = Sampling()
     notify: Callable[[str], None] = lambda notice: None
 
-    def deriver(self, style: str) -> Deriver:
+    def deriver(self, style: str, policy: Model | None = None) -> Deriver:
         if style not in STYLES:
             raise InputError(f"no style {style!r}. The styles are: {', '.join(STYLES)}")
-        name = self.policy or os.environ.get("DPG_POLICY")
-        policy = self.session.model(name, "policy") if name else self._responder()
-        folder = Path(names.parse(policy.name, "policy").model) if policy.local else None
-        return Deriver(policy, style_for(style, self.template, self.raw, folder), self.sampling, self.guarded)
+        policy = policy or self._policy()
+        asked = style_for(style, self.template, self.raw, _folder(policy))
+        return Deriver(policy, asked, self.sampling, self.guarded)
 
-    def asker(self, method: str) -> Asker:
+    def asker(self, method: str, policy: Model | None = None) -> Asker:
         if method not in METHODS:
             raise InputError(f"no method {method!r}. The methods are: {', '.join(METHODS)}")
         style = METHODS[method].style
-        deriver = self.deriver(style) if style else None
+        deriver = self.deriver(style, policy) if style else None
         reuse = not (self.policy or self.template)
         responder = self._responder()
         example_as = self.example_as or example_form(responder, self.guarded)
@@ -64,6 +63,28 @@ class Cast:
             self.shots,
             self.example_tokens,
         )
+
+    def askers(self, methods: list[str]) -> dict[str, Asker]:
+        """Methods side by side. A trained policy serves its own style alone: it is not the baselines."""
+        styles = {METHODS[method].style for method in methods if method in METHODS} - {None}
+        if len(styles) < 2:
+            return {method: self.asker(method) for method in methods}
+        if self.template:
+            raise InputError("--template is for one style of rewrite, and these methods have several")
+        policy, askers = self._policy(), {}
+        trained = _trained_style(_folder(policy))
+        for method in methods:
+            foreign = trained and method in METHODS and METHODS[method].style not in (None, trained.name)
+            if foreign:
+                self.notify(
+                    f"{policy.name} was not trained for {method}, so the responder rewrites for that."
+                )
+            askers[method] = self.asker(method, self._responder() if foreign else policy)
+        return askers
+
+    def _policy(self) -> Model:
+        name = self.policy or os.environ.get("DPG_POLICY")
+        return self.session.model(name, "policy") if name else self._responder()
 
     def _responder(self) -> Model:
         name = self.responder or os.environ.get("DPG_RESPONDER")
@@ -82,12 +103,21 @@ def style_for(name: str, template: str | None, raw: bool, policy: Path | None) -
         return Style(name, text, raw=raw or bool(_CHAT_MARKERS.search(text)))
     if raw:
         raise InputError("--raw goes with --template")
-    if not (policy and os.path.isfile(policy / RUN_FILE)):  # noqa: PTH113 (a name can be too long for a path)
+    if not (trained := _trained_style(policy)):
         return STYLES[name]
-    try:
-        trained = Style(**json.loads((policy / RUN_FILE).read_bytes())["style"])
-    except (ValueError, KeyError, TypeError):
-        raise InputError(f"cannot read the policy's template from {policy / RUN_FILE}") from None
     if (trained.name == "pas") != (name == "pas"):
         raise InputError(f"{policy} was trained in the {trained.name} style, not {name}")
     return trained._replace(name=name)
+
+
+def _folder(model: Model) -> Path | None:
+    return Path(names.parse(model.name, "policy").model) if model.local else None
+
+
+def _trained_style(policy: Path | None) -> Style | None:
+    if not (policy and os.path.isfile(policy / RUN_FILE)):  # noqa: PTH113 (a name can be too long for a path)
+        return None
+    try:
+        return Style(**json.loads((policy / RUN_FILE).read_bytes())["style"])
+    except (ValueError, KeyError, TypeError):
+        raise InputError(f"cannot read the policy's template from {policy / RUN_FILE}") from None

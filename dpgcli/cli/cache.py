@@ -13,7 +13,7 @@ def cache(
     ] = False,
     yes: Annotated[bool, typer.Option("-y", "--yes", help="Do not ask before clearing.")] = False,
 ) -> None:
-    """Show where replies are stored and how many there are, or clear them.
+    """Show where replies are stored, and how many; or clear them.
 
     \b
     Examples:

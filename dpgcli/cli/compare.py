@@ -28,7 +28,7 @@ def compare(
     json: Annotated[bool, Option("--json", help="Print the figures as JSON.")] = False,
     calls: Calls,
 ) -> None:
-    """Find out whether the method helps on your prompts: ask, judge and report in one step.
+    """Ask, judge and report in one step: does the method help?
 
     \b
     Examples:

@@ -52,7 +52,7 @@ class Comparison:
         self, run: Run, prompts: Iterable[Prompt], ids: set[str], folder: Path, json: bool
     ) -> None:
         cast = cast_of(run, self.policy, self.responder)
-        askers = {method: cast.asker(method) for method in (self.baseline, *self.methods)}
+        askers = cast.askers([self.baseline, *self.methods])
         name, judge = casting.judge_name(self.judge), None
         if not name:
             run.notify("The responder is also the judge. A stronger model in --judge is a better one.")

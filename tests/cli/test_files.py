@@ -79,6 +79,17 @@ def test_an_unknown_field_is_listed_and_can_be_named(dpg, name, content):
     assert plain(dpg, name, "--field", "ticket").row["prompt"] == "p"
 
 
+@pytest.mark.parametrize(
+    "title", ["", "Open tickets;;\r\n;;\r\n", "Exported by;Support;\r\n", "Tickets; all\r\n"]
+)
+def test_a_cell_that_says_question_is_not_the_header(dpg, title):
+    rows = "Ticket ID;Type;What they wrote\nT-1;Incident;Is it down?\nT-2;Question;Is it up?\nT-3;Task;Why"
+    tickets = dpg.write("tickets.csv", title + rows)
+    assert "The fields are: 'Ticket ID', 'Type', 'What they wrote'" in dpg("ask", "-i", tickets, code=2).err
+    asked = dpg("derive", "-i", tickets, "--field", "what they wrote").rows
+    assert [row["prompt"] for row in asked] == ["Is it down?", "Is it up?", "Why"]
+
+
 def test_conversations(dpg, server):
     talk = [("system", "Be kind."), ("human", "Hi"), ("gpt", "Hello"), ("human", "And you?"), ("gpt", "Fine")]
     rows = [

@@ -1,3 +1,7 @@
+import json
+import shutil
+
+
 def thorough_wins(seen):
     if seen.text.startswith("[User Question]"):
         first = seen.text.partition("[The End of Assistant A")[0]
@@ -28,3 +32,14 @@ def test_a_person_can_be_the_judge(dpg):
     terminal.press("t", then="Done")
     terminal.press("q")
     assert terminal.finish() == 0 and "too close to call on 2 prompts" in terminal.screen
+
+
+def test_a_trained_policy_does_not_stand_in_for_the_baselines(dpg, server, tiny_llama):
+    run = shutil.copytree(tiny_llama, dpg.folder / "run")
+    (run / "run.json").write_text(json.dumps({"style": {"name": "dpg", "template": "Improve: {prompt}"}}))
+    server.script = thorough_wins
+    args = ("compare", "-i", dpg.prompts(1), "--methods", "dpg,bpo,pas", "--max-tokens", 4, "-o", "out")
+    assert "not trained for bpo" in dpg(*args, "--policy", "run").err
+    policies = [dpg.read(f"out/{method}.jsonl")[0]["policy"] for method in ("dpg", "bpo", "pas")]
+    assert policies == ["run", server.model, server.model]
+    assert "one style" in dpg(*args, "--template", dpg.write("t.txt", "{prompt}"), code=2).err
