@@ -8,6 +8,7 @@ from typing import Literal, NamedTuple
 from dpgcli import templates
 from dpgcli.derive import Deriver
 from dpgcli.errors import CallFailed, EmptyReply, TooLong
+from dpgcli.guard.examples import example_fault
 from dpgcli.models.base import Model, Reply, Sampling
 from dpgcli.records import Derivation, Message, Prompt, Row
 from dpgcli.templates import fill
@@ -40,6 +41,10 @@ METHODS = {
 class Example(NamedTuple):
     derived_prompt: str
     derived_response: str
+    fault: str | None = None  # the guard's reason not to show it
+
+    def fields(self) -> dict[str, str]:
+        return {"derived_prompt": self.derived_prompt, "derived_response": self.derived_response}
 
 
 @dataclass(frozen=True)
@@ -53,6 +58,7 @@ class Asker:
     example_as: str = "message"  # the paper's one message, or "turns": an earlier exchange of the chat
     shots: int = 1
     example_tokens: int | None = None
+    guarded: bool = True
 
     @property
     def signature(self) -> Row:
@@ -98,10 +104,13 @@ class Asker:
         if use == "replace":
             return await ask(prompt.with_passage(derivation.derived_prompt))
         try:
-            first, *more = examples = await self._examples(prompt, derivation.derived_prompt, trace)
+            first, *more = await self._examples(prompt, derivation.derived_prompt, trace)
             results["derived_response"] = first.derived_response
-            results["more_examples"] = [example._asdict() for example in more] or None
-            return await trace.call("answer", self.responder, self._with_examples(prompt, examples))
+            if not first.fault:
+                more = [example for example in more if not example.fault]
+                results["more_examples"] = [example.fields() for example in more] or None
+                return await trace.call("answer", self.responder, self._with_examples(prompt, [first, *more]))
+            results["fallback"] = first.fault
         except TooLong:  # the prompt alone may still fit
             results["fallback"] = "too_long"
         except EmptyReply:
@@ -132,12 +141,13 @@ class Asker:
         messages = prompt.messages(prompt.with_passage(derived))
         reply = await trace.call("demonstrate", self.responder, messages, sampling=sampling)
         # An example that stops in mid-sentence teaches the responder to do so.
-        trim = reply.cut_off and (self.example_tokens or not self.deriver or self.deriver.guarded)
-        return Example(derived, whole_sentences(reply.text) if trim else reply.text)
+        trim = reply.cut_off and (self.example_tokens or self.guarded)
+        fault = example_fault(reply.text, reply.cut_off) if self.guarded else None
+        return Example(derived, whole_sentences(reply.text) if trim else reply.text, fault)
 
     def _with_examples(self, prompt: Prompt, examples: list[Example]) -> list[Message]:
         original = prompt.with_passage(prompt.prompt)
-        shown = [Example(prompt.with_passage(question), answer) for question, answer in examples]
+        shown = [Example(prompt.with_passage(question), answer) for question, answer, _ in examples]
         if self.example_as == "turns":
             messages = prompt.messages(shown[0].derived_prompt)
             for example, following in zip(
@@ -145,7 +155,7 @@ class Asker:
             ):
                 messages = _continued(messages, example.derived_response, following)
             return messages
-        blocks = "".join(fill(templates.EXAMPLE, **example._asdict()) for example in shown)
+        blocks = "".join(fill(templates.EXAMPLE, **example.fields()) for example in shown)
         closing = templates.WITH_EXAMPLE if len(shown) == 1 else templates.WITH_EXAMPLES
         return prompt.messages(blocks + fill(closing, prompt=original))
 

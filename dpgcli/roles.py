@@ -62,6 +62,7 @@ class Cast:
             example_as,
             self.shots,
             self.example_tokens,
+            self.guarded,
         )
 
     def askers(self, methods: list[str]) -> dict[str, Asker]:

@@ -17,8 +17,7 @@ _WORD = re.compile(r"[^\W_]+")
 _UNSPACED = re.compile("[\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af]")
 _REFUSAL = re.compile(
     r"(?:i['\u2019]m |i am )?(?:sorry|i apologi[sz]e)\b.{0,40}\b(?:can(?:no|['\u2019])t|unable|not able)"
-    r"|i (?:can(?:no|['\u2019])t|won['\u2019]t|am unable to) (?:help|assist|provide|comply|fulfil|rewrite)"
-    r"|as an ai\b",
+    r"|i (?:can(?:no|['\u2019])t|won['\u2019]t|am unable to) (?:help|assist|provide|comply|fulfil|rewrite)",
     re.IGNORECASE,
 )
 # English words that say nothing of a text's subject. In other languages, only short words are left out.
@@ -60,9 +59,9 @@ def objection(original: str, rewrite: str) -> str | None:
     before, after = words(original), words(rewrite)
     if before == after:
         return "copy"
-    if _REFUSAL.match(rewrite) and not _REFUSAL.match(original):
+    if (is_refusal(rewrite) and not is_refusal(original)) or after[:3] == ["as", "an", "ai"] != before[:3]:
         return "refusal"
-    if _repetition(after) > max(0.4, _repetition(before)):
+    if repetition(after) > max(0.4, repetition(before)):
         return "loop"
     if _changes_script(original, rewrite):
         return "language"
@@ -84,7 +83,12 @@ def echoes(instruction: str, original: str, rewrite: str) -> bool:
     return bool(stretches(instruction) & stretches(rewrite) - stretches(original))
 
 
-def _repetition(text: list[str]) -> float:
+def is_refusal(text: str) -> bool:
+    return bool(_REFUSAL.match(text))
+
+
+def repetition(text: list[str]) -> float:
+    """The share of three-word phrases that have come before."""
     phrases = list(zip(text, text[1:], text[2:], strict=False))
     return 1 - len(set(phrases)) / len(phrases) if len(phrases) > 20 else 0.0
 

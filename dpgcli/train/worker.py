@@ -62,6 +62,7 @@ def rollouts(policy: Policy, style: Style, config: Config, session: Session) -> 
         method,
         sampling=Sampling(config.max_tokens),
         example_as=example_form(responder, config.guard),
+        guarded=config.guard,
     )
     return Rollouts(sampler, style, asker, scorer(config.reward, session), config)
 

@@ -14,6 +14,7 @@ from pathlib import Path
 from statistics import mean
 
 from dpgcli import summarize
+from dpgcli.guard.examples import example_fault
 from dpgcli.report.statistics import win_interval
 from tests.benchmarks.harness import DATA, dpg, half, scratch, write_rows
 from tests.support.command import rows_of
@@ -65,12 +66,13 @@ def gsm8k():
 
 
 def vicuna():
-    rows = [
-        row
-        for row in dpg("derive", "-i", VICUNA, "--policy", LARGE)
-        if row["category"] not in ("math", "coding")
-    ]
-    reasons = Counter(row["fallback"] for row in rows if "fallback" in row)
+    """The guard's three checks need only the first two calls, which are those of `--method derived`."""
+    rows = [row for row in rows_of(VICUNA.read_text()) if row["category"] not in ("math", "coding")]
+    with scratch() as folder:
+        prompts = write_rows(folder / "prompts.jsonl", rows)
+        rows = dpg("ask", "-i", prompts, "--method", "derived", "--responder", LARGE)
+    faults = (row.get("fallback") or example_fault(row["response"], "cut_off" in row) for row in rows)
+    reasons = Counter(filter(None, faults))
     print(f"an example for {len(rows) - reasons.total()} of {len(rows)}; not for {dict(reasons)}")
 
 

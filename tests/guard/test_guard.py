@@ -110,6 +110,22 @@ def test_several_shots_are_different_examples(dpg, server):
     assert [seen.body["temperature"] for seen in server.seen] == [0, 1, 1, 1, 0, 0, 0, 0]
 
 
+@pytest.mark.parametrize(
+    ("example", "reason"),
+    [
+        (Say("Green tea " * 50, "length"), "looping_example"),
+        ("I'm sorry, but I can't help with that.", "refused_example"),
+        ("As an AI, I drink no tea, but it is healthy.", None),
+        ("| yes | no |\n" * 50, None),
+    ],
+)
+def test_a_broken_example_is_not_shown(dpg, server, example, reason):
+    server.first(None, example)
+    row = dpg("ask", TEA, "--json").row
+    assert (row.get("fallback"), row["response"]) == (reason, f"{'Plain' if reason else 'Final'}: {TEA}")
+    assert dpg("ask", TEA, "--no-guard").out == f"Final: {TEA}\n"
+
+
 def test_a_capped_example_ends_at_a_sentence(dpg, server):
     server.first(None, Say("It is good. It helps.\n\n1. It als", "length"))
     row = dpg("ask", TEA, "--example-tokens", 12, "--json").row
