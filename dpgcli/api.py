@@ -71,7 +71,7 @@ class Client:
         threading.Thread(target=self._loop.run_forever, name="dpg", daemon=True).start()
 
         async def session() -> Session:
-            return Session(Limits(max_cost, rpm, cache=cache))
+            return Session(Limits(max_cost, rpm, cache=cache), _log.warning)
 
         self._cast = Cast(
             self._wait(session()),
@@ -82,7 +82,6 @@ class Client:
             shots=shots,
             example_tokens=example_tokens,
             sampling=Sampling(max_tokens, temperature, seed),
-            notify=_log.warning,
         )
 
     @property
@@ -125,9 +124,7 @@ class Client:
         matched = list(pairs)
         if pairs.only_a or pairs.only_b:
             _log.warning("Not judged: the ids %s only in a, and %s only in b", pairs.only_a, pairs.only_b)
-        return self._map(
-            casting.make_judge(self._cast.session, name, _log.warning, both_orders, seed), matched
-        )
+        return self._map(casting.make_judge(self._cast.session, name, both_orders, seed), matched)
 
     def close(self) -> None:
         if not self._closed:

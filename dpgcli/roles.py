@@ -3,7 +3,6 @@
 import json
 import os
 import re
-from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -35,7 +34,6 @@ class Cast:
     shots: int = 1
     example_tokens: int | None = None
     sampling: Sampling = Sampling()
-    notify: Callable[[str], None] = lambda notice: None
 
     def deriver(self, style: str, policy: Model | None = None) -> Deriver:
         if style not in STYLES:
@@ -77,7 +75,7 @@ class Cast:
         for method in methods:
             foreign = trained and method in METHODS and METHODS[method].style not in (None, trained.name)
             if foreign:
-                self.notify(
+                self.session.notify(
                     f"{policy.name} was not trained for {method}, so the responder rewrites for that."
                 )
             askers[method] = self.asker(method, self._responder() if foreign else policy)
@@ -90,7 +88,7 @@ class Cast:
     def _responder(self) -> Model:
         name = self.responder or os.environ.get("DPG_RESPONDER")
         if not name:
-            self.notify(f"Using {DEFAULT_LOCAL}, a small local model (free; 0.7 GB to download, once).")
+            self.session.notify(f"Using {DEFAULT_LOCAL}, a small local model (free; 0.7 GB).")
         return self.session.model(name or DEFAULT_LOCAL, "responder")
 
 

@@ -58,7 +58,7 @@ class Comparison:
             run.notify("The responder is also the judge. A stronger model in --judge is a better one.")
         if not casting.is_human(name):
             chosen = name or askers[self.baseline].responder
-            judge = casting.make_judge(run.session, chosen, run.notify, self.both_orders, run.calls.seed or 0)
+            judge = casting.make_judge(run.session, chosen, self.both_orders, run.calls.seed or 0)
         answers = {method: str(folder / f"{method}.jsonl") for method in askers}
         verdicts = {method: str(folder / f"{method}-vs-{self.baseline}.jsonl") for method in self.methods}
         page = str(folder / "report.html")

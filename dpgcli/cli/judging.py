@@ -99,7 +99,7 @@ def run_judge(
         elif rubric:
             await judge_rows(run, casting.make_rater(run.session, name, rubric, sampling), material, output)
         else:
-            judge = casting.make_judge(run.session, name, run.notify, both_orders, calls.seed or 0, sampling)
+            judge = casting.make_judge(run.session, name, both_orders, calls.seed or 0, sampling)
             await judge_rows(run, judge, material, output)
         for notice in material.notices():
             terminal.say(notice, "yellow")

@@ -30,7 +30,6 @@ def cast_of(run: Run, policy: Policy, responder: Responder | None = None) -> Cas
         raw=policy.raw,
         guarded=not policy.no_guard,
         sampling=Sampling(run.calls.max_tokens, run.calls.temperature, run.calls.seed),
-        notify=run.notify,
     )
 
 

@@ -35,7 +35,10 @@ class Run:
         self.calls = calls
         self.tally = Tally()
         self.session = Session(
-            Limits(calls.max_cost, calls.rpm, calls.timeout, calls.retries, not calls.no_cache, calls.dry_run)
+            Limits(
+                calls.max_cost, calls.rpm, calls.timeout, calls.retries, not calls.no_cache, calls.dry_run
+            ),
+            self.notify,
         )
         self._started = time.monotonic()
         self._told: set[str] = set()

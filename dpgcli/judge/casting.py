@@ -37,14 +37,13 @@ def default_judge(notify: Callable[[str], None]) -> str:
 def make_judge(
     session: Session,
     judge: str | Model,
-    notify: Callable[[str], None],
     both_orders: bool = False,
     seed: int = 0,
     sampling: Sampling = Sampling(),
 ) -> Judge:
     name = judge if isinstance(judge, str) else judge.name
     if name in UNRELIABLE:
-        notify(f"{name} {UNRELIABLE[name]}, so its reports name no winner. Choose a judge with --judge.")
+        session.notify(f"{name} {UNRELIABLE[name]}, so its reports name no winner. Choose one with --judge.")
     if name.startswith("reward:"):
         return Judge(name, ByReward(name, session.reward(name.removeprefix("reward:"))))
     model = session.model(judge, "judge") if isinstance(judge, str) else judge

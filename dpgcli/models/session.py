@@ -2,6 +2,7 @@
 
 import asyncio
 from collections import defaultdict
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 
@@ -11,7 +12,7 @@ from dpgcli.models.base import Backend, Model, Reward
 from dpgcli.models.cache import Cache, cache_path
 from dpgcli.models.estimate import Estimator
 from dpgcli.models.ledger import Budget, Usage
-from dpgcli.models.local.weights import locate
+from dpgcli.models.local.weights import is_downloaded, locate
 from dpgcli.models.remote.pace import Pace
 from dpgcli.models.stored import StoredModel
 
@@ -27,8 +28,9 @@ class Limits:
 
 
 class Session:
-    def __init__(self, limits: Limits) -> None:
+    def __init__(self, limits: Limits, notify: Callable[[str], None] = lambda notice: None) -> None:
         self.limits = limits
+        self.notify = notify
         self.usage = Usage()
         self._budget = Budget(limits.max_cost)
         self._paces: dict[str, Pace] = defaultdict(lambda: Pace(limits.rpm))
@@ -64,6 +66,8 @@ class Session:
             if self.limits.dry_run:
                 return Estimator(spec, self.usage)
             require_extra("local", f"The local model {spec.name}", "torch", "transformers", "peft")
+            if not is_downloaded(weights.base):
+                self.notify(f"Downloading {weights.base.source} from Hugging Face. This happens once.")
             return await asyncio.get_running_loop().run_in_executor(self.compute, load)
 
         def load() -> Backend:

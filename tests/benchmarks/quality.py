@@ -7,6 +7,7 @@ FILE is IFEval's whole input_data.jsonl. The guard was written against the rows 
 those are left out. It needs the checker of lm-eval: pip install "lm-eval[ifeval]"
 """
 
+import random
 import re
 import sys
 from collections import Counter
@@ -48,11 +49,18 @@ def accuracy(rows, model, max_tokens, is_right):
 
 
 def ifeval(file):
+    from langdetect import DetectorFactory
     from lm_eval.tasks.ifeval.utils import process_results
+
+    def obeys(row, text):
+        # Unseeded, the checker marks a few answers differently each time.
+        DetectorFactory.seed = 0
+        random.seed(0)
+        return process_results(row, [text])["prompt_level_strict_acc"]
 
     seen = {row["key"] for row in rows_of((DATA / "prompts/ifeval.jsonl").read_text())}
     rows = [row for row in rows_of(Path(file).read_text()) if row["key"] not in seen]
-    accuracy(rows, SMALL, 512, lambda row, text: process_results(row, [text])["prompt_level_strict_acc"])
+    accuracy(rows, SMALL, 512, obeys)
 
 
 def gsm8k():

@@ -54,6 +54,13 @@ def locate(name: str) -> Weights:
         raise InputError(f"the adapter {name} needs its base model, but {error}") from None
 
 
+def is_downloaded(checkpoint: Checkpoint) -> bool:
+    if not checkpoint.revision:
+        return True
+    folder = _hub_config(checkpoint.source).parent
+    return any(folder.glob("*.safetensors")) or any(folder.glob("*.bin"))
+
+
 def _checkpoint(name: str) -> tuple[Checkpoint, Path]:
     if Path(name).is_dir():
         config = Path(name, ADAPTER_CONFIG)
