@@ -1,4 +1,5 @@
 import os
+import shutil
 import signal
 from pathlib import Path
 
@@ -9,6 +10,8 @@ from tests.support.command import Dpg
 from tests.support.server import Server
 
 os.environ.setdefault("OMP_NUM_THREADS", "1")  # the tests already run on every core
+if not shutil.which("nvidia-smi"):
+    os.environ["TRITON_INTERPRET"] = "1"  # read when Triton is first imported, which torch may do
 # Under a shell's &, Ctrl-C is ignored, and the commands that the tests interrupt would inherit that.
 signal.signal(signal.SIGINT, signal.default_int_handler)
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=150)

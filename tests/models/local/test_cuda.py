@@ -7,18 +7,16 @@ import sys
 import pytest
 import torch
 
-ON_GPU = torch.cuda.is_available()
-if not ON_GPU:
-    os.environ["TRITON_INTERPRET"] = "1"
 pytest.importorskip("triton")
 
-from dpgcli.models.local.cuda import fusion, kernel  # noqa: E402
-from dpgcli.models.local.cuda.graphs import GraphedPages, step_size  # noqa: E402
-from dpgcli.models.local.jobs import Job  # noqa: E402
-from dpgcli.models.local.paged import PagedEngine  # noqa: E402
-from tests.models.local.test_engines import alone, finish  # noqa: E402
-from tests.support import tiny  # noqa: E402
+from dpgcli.models.local.cuda import fusion, kernel
+from dpgcli.models.local.cuda.graphs import GraphedPages, step_size
+from dpgcli.models.local.jobs import Job
+from dpgcli.models.local.paged import PagedEngine
+from tests.models.local.test_engines import alone, finish
+from tests.support import tiny
 
+ON_GPU = torch.cuda.is_available()
 DEVICE = "cuda" if ON_GPU else "cpu"
 needs_gpu = pytest.mark.skipif(not ON_GPU, reason="no GPU")
 
