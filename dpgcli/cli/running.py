@@ -42,6 +42,7 @@ class Run:
         )
         self._started = time.monotonic()
         self._told: set[str] = set()
+        self._files = 0
 
     def notify(self, notice: str) -> None:
         if not self.calls.quiet and notice not in self._told:
@@ -76,6 +77,7 @@ class Run:
             elif output:
                 output.write(ready)
 
+        self._files += 1
         concurrency = self.calls.concurrency or self.session.default_concurrency
         try:
             with self._progress(title, total, output) as advance:
@@ -115,7 +117,7 @@ class Run:
 
     def summary(self) -> str:
         tally, usage = self.tally, self.session.usage
-        rows = [counted(tally.rows, "row"), f"{tally.failed:,} failed"]
+        rows = [self._rows(), f"{tally.failed:,} failed"]
         if tally.fallbacks:
             reasons = ", ".join(f"{reason} {number:,}" for reason, number in tally.fallbacks.most_common())
             rows.append(f"{tally.fallbacks.total():,} with no example ({reasons})")
@@ -133,7 +135,10 @@ class Run:
                 {"rows": self.tally.rows, **asdict(usage), "cost": None if usage.unpriced else usage.cost}
             )
         calls = f"{counted(usage.calls, 'call')} to make, {usage.cached:,} cached"
-        return f"Dry run: {counted(self.tally.rows, 'row')} | {calls} | estimated {self._spending()}"
+        return f"Dry run: {self._rows()} | {calls} | estimated {self._spending()}"
+
+    def _rows(self) -> str:
+        return counted(self.tally.rows, "row") + f" in {self._files} files" * (self._files > 1)
 
     def _spending(self) -> str:
         usage = self.session.usage

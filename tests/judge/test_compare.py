@@ -14,6 +14,7 @@ def test_compare_asks_judges_and_reports(dpg, server):
     args = ("compare", "-i", dpg.prompts(20), "--responder", "gpt-4o", "-o", "out")
     assert dpg(*args, "--dry-run", "--json").row["calls"] == 140 and not (dpg.folder / "out").exists()
     result = dpg(*args)
+    assert "100 rows in 5 files" in result.err
     assert result.out.startswith("dpg against original is too close to call on 20 prompts")
     assert "detailed is better than original" in result.out and "length alone may explain it" in result.out
     written = {"original", "dpg", "detailed", "dpg-vs-original", "detailed-vs-original", "report"}
