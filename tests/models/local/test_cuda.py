@@ -3,6 +3,7 @@
 import os
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 import torch
@@ -92,6 +93,11 @@ print(triton.compile(source, GPUTarget("cuda", 90, 32)).asm["ptx"])
     env = os.environ | {"TRITON_INTERPRET": "0", "TRITON_CACHE_DIR": str(tmp_path)}
     done = subprocess.run([sys.executable, "-c", script], env=env, capture_output=True, text=True)
     assert "mma" in done.stdout, done.stderr  # its products run on tensor cores
+
+
+def test_the_gpu_benchmark_runs_at_a_tiny_shape(dpg):
+    out = dpg.shell(f"cd {Path(__file__).parents[3]} && python -m tests.benchmarks.gpu --tiny").out
+    assert "8 requests, dpg: " in out and "dpg train: " in out
 
 
 @needs_gpu
