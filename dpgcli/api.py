@@ -14,8 +14,9 @@ from dpgcli import runner
 from dpgcli.errors import InputError
 from dpgcli.files.answers import answers_in, read_answers
 from dpgcli.files.fields import Layout
-from dpgcli.files.prompts import Numbered, Prompts, prompts_in
+from dpgcli.files.prompts import Prompts, prompts_in
 from dpgcli.files.source import Source
+from dpgcli.files.tables import Rows
 from dpgcli.judge import casting
 from dpgcli.judge.pairing import Pairs
 from dpgcli.models.base import Sampling
@@ -190,7 +191,7 @@ def _answers(given: Many) -> list[Answer]:
     return list(answers_in(_numbered(given), Layout(), _blame))
 
 
-def _numbered(rows: Iterable[One]) -> Numbered:
+def _numbered(rows: Iterable[One]) -> Rows:
     if isinstance(rows, str):
         raise InputError("give a file as a pathlib.Path, not as a string")
     return enumerate((dict(row) if isinstance(row, Mapping) else {"prompt": row} for row in rows), 1)

@@ -8,8 +8,9 @@ from dpgcli.errors import InputError
 from dpgcli.files import formats
 from dpgcli.files.conversations import text_of
 from dpgcli.files.fields import Fields, Layout
-from dpgcli.files.prompts import Blame, Ids, Numbered, content_id
+from dpgcli.files.prompts import Blame, Ids, content_id
 from dpgcli.files.source import Source
+from dpgcli.files.tables import Rows
 from dpgcli.records import Answer, Row, is_ours
 
 ANSWER = ("response", "output", "answer", "choices")
@@ -35,7 +36,7 @@ def read_answers(source: Source, layout: Layout, required: bool = True) -> Itera
 
 
 def answers_in(
-    rows: Numbered, layout: Layout, error: Blame, required: bool = True, file_name: str = ""
+    rows: Rows, layout: Layout, error: Blame, required: bool = True, file_name: str = ""
 ) -> Iterator[Answer]:
     ids = Ids()
     for number, row in rows:

@@ -3,7 +3,7 @@
 import hashlib
 import json
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from itertools import islice
 
@@ -12,9 +12,9 @@ from dpgcli.files import formats
 from dpgcli.files.conversations import Conversation
 from dpgcli.files.fields import Layout
 from dpgcli.files.source import Source
-from dpgcli.records import Prompt, Row
+from dpgcli.files.tables import Rows
+from dpgcli.records import Prompt
 
-Numbered = Iterable[tuple[int, Row]]
 Blame = Callable[[int, str], InputError]  # from a row's number and its fault to the error
 
 
@@ -53,7 +53,7 @@ class Ids:
         return prompt
 
 
-def prompts_in(rows: Numbered, layout: Layout, error: Blame) -> Iterator[tuple[Prompt, Conversation]]:
+def prompts_in(rows: Rows, layout: Layout, error: Blame) -> Iterator[tuple[Prompt, Conversation]]:
     ids = Ids()
     for number, row in rows:
         try:

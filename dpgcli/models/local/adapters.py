@@ -1,4 +1,4 @@
-"""LoRA layers that do only their arithmetic. PEFT's own checks take as long as a small model's weights."""
+"""LoRA layers that do only their arithmetic. PEFT's own checks are a fifth of a small model's step."""
 
 from typing import Any
 

@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import embedding_bag, scaled_dot_product_attention
 
-from dpgcli.models.local.scheduler import PAGE, Chunk, pages_for
+from dpgcli.models.local.scheduler import PAGE, Chunk, end_to_end, pages_for
 from dpgcli.models.local.stock import forward, page_shape
 
 
@@ -30,8 +30,7 @@ class Pages:
         for page in fresh:  # whole pages are read, and even a weight of zero would let a stale NaN through
             self.keys[:, page] = 0
             self.values[:, page] = 0
-        placed = [(token, at) for chunk in chunks for at, token in enumerate(chunk.tokens, chunk.start)]
-        tokens, positions = torch.tensor(placed, device=self.keys.device).unbind(1)
+        tokens, positions = torch.tensor(end_to_end(chunks), device=self.keys.device)
         return forward(self._network, tokens, positions, Step(self, chunks).attend)
 
 

@@ -30,6 +30,12 @@ class Chunk:
         return self.start + len(self.tokens)
 
 
+def end_to_end(chunks: list[Chunk]) -> tuple[list[int], list[int]]:
+    """A step's tokens, and the position of each in its own sequence."""
+    tokens = [token for chunk in chunks for token in chunk.tokens]
+    return tokens, [at for chunk in chunks for at in range(chunk.start, chunk.end)]
+
+
 def pages_for(tokens: int) -> int:
     return -(-tokens // PAGE)
 

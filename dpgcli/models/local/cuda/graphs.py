@@ -9,7 +9,7 @@ from torch import Tensor
 
 from dpgcli.models.local.cuda import kernel
 from dpgcli.models.local.cuda.fusion import fused
-from dpgcli.models.local.scheduler import PAGE, Chunk
+from dpgcli.models.local.scheduler import PAGE, Chunk, end_to_end
 from dpgcli.models.local.stock import forward, page_shape
 
 
@@ -40,12 +40,9 @@ class GraphedPages:
 
     def run(self, chunks: list[Chunk], fresh: list[int]) -> Tensor:
         table = [self.count]
-        tokens: list[int] = []
-        positions: list[int] = []
+        tokens, positions = end_to_end(chunks)
         offsets: list[int] = []
         for chunk in chunks:
-            tokens += chunk.tokens
-            positions += range(chunk.start, chunk.end)
             offsets += [len(table)] * len(chunk.tokens)
             table += chunk.pages
         size = step_size(len(tokens))
