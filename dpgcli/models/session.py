@@ -12,7 +12,7 @@ from dpgcli.models.base import Backend, Model, Reward
 from dpgcli.models.cache import Cache, cache_path
 from dpgcli.models.estimate import Estimator
 from dpgcli.models.ledger import Budget, Usage
-from dpgcli.models.local.weights import is_downloaded, locate
+from dpgcli.models.local.weights import INT8, is_downloaded, locate
 from dpgcli.models.remote.pace import Pace
 from dpgcli.models.stored import StoredModel
 
@@ -77,7 +77,8 @@ class Session:
             return (RewardModel if scorer else LocalModel).load(weights, self.compute, self.usage)
 
         identity = [*weights.identity, *["reward"] * scorer]
-        return StoredModel(spec.name, True, identity, start, cache, self.usage)
+        int8_identity = [*identity, INT8] if weights.may_use_int8 else None
+        return StoredModel(spec.name, True, identity, start, cache, self.usage, int8_identity)
 
     def _remote(self, spec: names.Spec) -> StoredModel:
         async def start() -> Backend:

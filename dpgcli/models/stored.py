@@ -30,6 +30,11 @@ def encodable(text: str) -> str:
     return _SURROGATE.sub("\ufffd", text)
 
 
+def _key(identity: list[str], request: Request) -> bytes:
+    parts = {part: getattr(request, part) for part in ("sample", "raw", "start", "until", "choices")}
+    return key_of(model=identity, messages=request.messages, **asdict(request.sampling), **parts)
+
+
 class StoredModel:
     """`identity` is everything about the model that changes a reply. `start` runs on the first miss."""
 
@@ -41,7 +46,9 @@ class StoredModel:
         start: Callable[[], Awaitable[Backend]],
         cache: Cache | None,
         usage: Usage,
+        int8_identity: list[str] | None = None,
     ) -> None:
+        self._int8_identity = int8_identity
         self.name = name
         self.local = local
         self._identity = identity
@@ -52,12 +59,7 @@ class StoredModel:
         self._in_flight: dict[bytes, asyncio.Future[Reply | CallFailed | None]] = {}
 
     async def complete(self, request: Request, on_text: OnText | None = None) -> Reply:
-        key = key_of(
-            model=self._identity,
-            messages=request.messages,
-            **asdict(request.sampling),
-            **{part: getattr(request, part) for part in ("sample", "raw", "start", "until", "choices")},
-        )
+        key = _key(self._identity, request)
         while twin := self._in_flight.get(key):
             shared = await asyncio.shield(twin)
             if isinstance(shared, CallFailed):
@@ -65,12 +67,14 @@ class StoredModel:
             if shared:
                 return self._replayed(shared)
             await asyncio.sleep(0)  # the twin stopped the run: let that cancel this call
-        if self._cache and (stored := self._cache.get(key)):
+        # A reply at full precision serves where int8 would, but never the other way round.
+        keys = [key, _key(self._int8_identity, request)] if self._int8_identity else [key]
+        if self._cache and (stored := next(filter(None, map(self._cache.get, keys)), None)):
             return self._replayed(Reply(**stored))
         self._in_flight[key] = asyncio.get_running_loop().create_future()
         outcome: Reply | CallFailed | None = None
         try:
-            outcome = await self._call(key, request, on_text)
+            outcome = await self._call(keys, request, on_text)
             return outcome
         except CallFailed as error:
             outcome = error
@@ -82,12 +86,13 @@ class StoredModel:
         exchange = [Message(role="user", content=prompt), Message(role="assistant", content=response)]
         return await self.complete(Request(exchange, typical_tokens=0))
 
-    async def _call(self, key: bytes, request: Request, on_text: OnText | None) -> Reply:
+    async def _call(self, keys: list[bytes], request: Request, on_text: OnText | None) -> Reply:
         self._backend = self._backend or asyncio.ensure_future(self._start())
         backend = await asyncio.shield(self._backend)
         messages = [Message(role=m["role"], content=encodable(m["content"])) for m in request.messages]
         reply = await backend.complete(replace(request, messages=messages), on_text)
         if self._cache and not reply.estimated:
+            key = keys[-1] if "precision" in reply.sent else keys[0]
             self._cache.put(key, {name: getattr(reply, name) for name in _STORED})
         return reply
 

@@ -6,7 +6,7 @@ from functools import partial
 import torch
 from torch import Tensor
 
-from dpgcli.models.local.stock import covers
+from dpgcli.engine.transformers_forward import supports_paging
 from dpgcli.train import remax
 from dpgcli.train.config import Config
 from dpgcli.train.packing import Pack, Sample, packs
@@ -19,7 +19,7 @@ class Learner:
         self._policy, self._ranks, self._config = policy, ranks, config
         self._sft = config.objective == "sft"
         # Other architectures may not honour the tree's mask.
-        self._pack_tokens = config.micro_batch_tokens if covers(policy.network.config) else 0
+        self._pack_tokens = config.micro_batch_tokens if supports_paging(policy.network.config) else 0
         ranks.attach(Trained(policy.trained.values()))
 
     def update(self, samples: list[Sample], rate: float) -> tuple[list[float], float]:

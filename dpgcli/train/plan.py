@@ -9,6 +9,7 @@ from typing import Any
 import psutil
 import torch
 
+from dpgcli.engine.factory import context_length
 from dpgcli.errors import InputError, require_extra
 from dpgcli.models import names
 from dpgcli.models.local import loading
@@ -48,7 +49,7 @@ def new_plan(config: Config) -> Plan:
         config.style, config.template, config.raw, Path((weights.adapter or weights.base).source)
     )
     chat = Chat(loading.load_tokenizer(weights))
-    prompts = data.load(config, style, chat, loading.context_length(skeleton))
+    prompts = data.load(config, style, chat, context_length(skeleton))
     row = {
         "config": config.model_dump(),
         "style": style._asdict(),

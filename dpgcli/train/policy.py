@@ -20,6 +20,7 @@ class Policy:
     """Always in evaluation mode: with dropout, the trainer would not see what the sampler saw."""
 
     def __init__(self, weights: Weights, config: Config, device: torch.device) -> None:
+        self.weights = weights
         self.tokenizer = loading.load_tokenizer(weights)
         full = not config.lora_rank
         # A step at the paper's rate is below bfloat16's precision. DeepSpeed keeps its own float32 copy.

@@ -54,8 +54,8 @@ def rollouts(policy: Policy, style: Style, config: Config, session: Session) -> 
     if config.responder:
         responder = session.model(config.responder, "responder")
     else:
-        responder = LocalModel(policy.base, policy.tokenizer, session.compute, session.usage, policy.as_base)
-    sampler = LocalModel(policy.network, policy.tokenizer, session.compute, session.usage)
+        responder = LocalModel(policy.base, policy.weights, session.compute, session.usage, policy.as_base)
+    sampler = LocalModel(policy.network, policy.weights, session.compute, session.usage)
     method = "dpg" if config.scored == "final" else "derived"
     asker = Asker(
         responder,

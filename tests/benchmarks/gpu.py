@@ -17,9 +17,9 @@ import torch
 import transformers
 from tokenizers import Tokenizer, models, pre_tokenizers
 
+from dpgcli.engine.factory import make_engine
+from dpgcli.engine.job import Job
 from dpgcli.models.local import loading
-from dpgcli.models.local.engines import make_engine
-from dpgcli.models.local.jobs import Job
 from tests.benchmarks.harness import scratch
 from tests.benchmarks.training import beside_trl
 from tests.support import tiny

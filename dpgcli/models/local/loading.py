@@ -5,12 +5,11 @@ import os
 from collections.abc import Iterator
 from typing import Any
 
-import psutil
 import torch
 import transformers
 
 from dpgcli.errors import InputError, RunStopped
-from dpgcli.models.local.weights import Checkpoint, Weights
+from dpgcli.models.local.weights import INT8, Checkpoint, Weights, download
 
 _DTYPES = {"float32": torch.float32, "bfloat16": torch.bfloat16, "float16": torch.float16}
 
@@ -25,19 +24,15 @@ def pick_device() -> torch.device:
 
 def pick_dtype(device: torch.device) -> torch.dtype:
     """bfloat16 where the hardware computes in it. Emulated, it is slower than float32."""
-    if chosen := os.environ.get("DPG_DTYPE"):
+    if (chosen := os.environ.get("DPG_DTYPE")) and chosen != INT8:
         if chosen not in _DTYPES:
-            raise InputError(f"DPG_DTYPE must be one of {', '.join(_DTYPES)}")
+            raise InputError(f"DPG_DTYPE must be one of {', '.join(_DTYPES)} or {INT8}")
         return _DTYPES[chosen]
     if device.type == "cuda":
         return torch.bfloat16 if torch.cuda.is_bf16_supported(including_emulation=False) else torch.float16
     if device.type == "mps":
         return torch.bfloat16 if torch.backends.mps.is_macos_or_newer(14, 0) else torch.float16
     return torch.bfloat16 if torch.cpu._is_avx512_bf16_supported() else torch.float32
-
-
-def free_memory(device: torch.device) -> int:
-    return torch.cuda.mem_get_info(device)[0] if device.type == "cuda" else psutil.virtual_memory().available
 
 
 @contextlib.contextmanager
@@ -71,16 +66,56 @@ def load_tokenizer(weights: Weights) -> Any:
 
 def skeleton(weights: Weights, head: str = "AutoModelForCausalLM") -> Any:
     """The network's shape, with no weights loaded or downloaded."""
+    with _reporting(weights.base), torch.device("meta"):
+        return getattr(transformers, head).from_config(_config(weights.base))
+
+
+def _config(base: Checkpoint) -> Any:
+    return transformers.AutoConfig.from_pretrained(
+        base.source, revision=base.revision, trust_remote_code=False
+    )
+
+
+def uses_int8(weights: Weights, device: torch.device) -> bool:
+    """Whether to generate with int8 weights. AMX processors are faster in bfloat16, and ARM is untried."""
+    if os.environ.get("DPG_DTYPE") == INT8:
+        return True
+    suits_cpu = torch.backends.cpu.get_cpu_capability() in ("AVX2", "AVX512")
+    suits_cpu = suits_cpu and not torch.cpu._is_amx_tile_supported()
+    return (
+        weights.may_use_int8
+        and device.type == "cpu"
+        and suits_cpu
+        and os.environ.get("DPG_ENGINE") != "padded"
+    )
+
+
+def load_int8(weights: Weights) -> Any:
+    """Quantise a checkpoint tensor by tensor, so that its full weights are never all in memory."""
+    from safetensors import safe_open
+
+    from dpgcli.engine.cpu.int8_decoder import FAMILIES, Int8Decoder, supports_int8
+
     base = weights.base
-    with _reporting(base), torch.device("meta"):
-        config = transformers.AutoConfig.from_pretrained(
-            base.source, revision=base.revision, trust_remote_code=False
-        )
-        return getattr(transformers, head).from_config(config)
+    with _reporting(base):
+        config = _config(base)
+        if weights.adapter or not supports_int8(config):
+            families = ", ".join(FAMILIES)
+            raise InputError(f"DPG_DTYPE={INT8} takes models of the families {families}, with no adapter")
+        paths = download(base).glob("model*.safetensors")
+        files = {name: path for path in paths for name in safe_open(path, "pt").offset_keys()}
+        return Int8Decoder(config, lambda name: safe_open(files[name], "pt").get_tensor(name))
 
 
-def context_length(network: Any) -> int:
-    return int(getattr(network.config.get_text_config(), "max_position_embeddings", 2**17))
+def end_tokens(weights: Weights) -> list[int]:
+    """The ids that end a reply, as the checkpoint lists them."""
+    base = weights.base
+    try:
+        settings = transformers.GenerationConfig.from_pretrained(base.source, revision=base.revision)
+    except OSError:  # it has no generation_config.json
+        settings = _config(base).get_text_config()
+    listed = settings.eos_token_id
+    return listed if isinstance(listed, list) else [listed]
 
 
 def load_network(

@@ -10,15 +10,17 @@ from concurrent.futures import Executor
 from contextlib import AbstractContextManager, nullcontext
 from typing import Any, Self
 
+import torch
+
+from dpgcli.engine.factory import context_length, make_engine
+from dpgcli.engine.job import Job
+from dpgcli.engine.padded import PaddedEngine
 from dpgcli.errors import EmptyReply, TooLong
 from dpgcli.models.base import TEMPERATURE, THINKING_TOKENS, TOP_P, OnText, Reply, Request
 from dpgcli.models.ledger import Usage
 from dpgcli.models.local import loading
 from dpgcli.models.local.chat import Chat
-from dpgcli.models.local.engines import make_engine
-from dpgcli.models.local.jobs import Job
-from dpgcli.models.local.padded import PaddedEngine
-from dpgcli.models.local.weights import Weights
+from dpgcli.models.local.weights import INT8, Weights
 from dpgcli.models.thinking import answer_of
 
 
@@ -28,17 +30,17 @@ class LocalModel:
     def __init__(
         self,
         network: Any,
-        tokenizer: Any,
+        weights: Weights,
         compute: Executor,
         usage: Usage,
         mode: Callable[[], AbstractContextManager[None]] = nullcontext,
     ) -> None:
         """Every step runs inside `mode`, which lets two models share one network."""
         self._mode = mode
-        self.chat = Chat(tokenizer)
-        self._context = loading.context_length(network)
-        listed = network.generation_config.eos_token_id
-        self._eos = {*(listed if isinstance(listed, list) else [listed]), tokenizer.eos_token_id} - {None}
+        self.chat = Chat(loading.load_tokenizer(weights))
+        self._context = context_length(network)
+        self._eos = {*loading.end_tokens(weights), self.chat.tokenizer.eos_token_id} - {None}
+        self._precision = {} if isinstance(network, torch.nn.Module) else {"precision": INT8}
         self._engine = make_engine(network)
         self._compute = compute
         self._usage = usage
@@ -47,8 +49,10 @@ class LocalModel:
 
     @classmethod
     def load(cls, weights: Weights, compute: Executor, usage: Usage) -> Self:
-        network = loading.load_network(weights, loading.pick_device()).requires_grad_(False)
-        return cls(network, loading.load_tokenizer(weights), compute, usage)
+        device = loading.pick_device()
+        if loading.uses_int8(weights, device):
+            return cls(loading.load_int8(weights), weights, compute, usage)
+        return cls(loading.load_network(weights, device).requires_grad_(False), weights, compute, usage)
 
     async def complete(self, request: Request, on_text: OnText | None = None) -> Reply:
         job, thinking = self.job(request)
@@ -67,7 +71,12 @@ class LocalModel:
             len(job.tokens),
             0.0,
             round(time.monotonic() - started, 3),
-            sent={"max_tokens": job.max_tokens, "temperature": job.temperature, "top_p": job.top_p},
+            sent={
+                "max_tokens": job.max_tokens,
+                "temperature": job.temperature,
+                "top_p": job.top_p,
+                **self._precision,
+            },
             thought=answer.strip() != self.chat.decode(job.tokens).strip(),
             scores=job.scores,
         )

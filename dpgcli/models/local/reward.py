@@ -8,6 +8,7 @@ from typing import Any, Self
 import torch
 
 from dpgcli import templates
+from dpgcli.engine.factory import context_length
 from dpgcli.errors import InputError
 from dpgcli.models.base import OnText, Reply, Request
 from dpgcli.models.ledger import Usage
@@ -31,7 +32,7 @@ class RewardModel:
         self._tokenizer = tokenizer
         self._chat = Chat(tokenizer)
         self._pad = network.config.pad_token_id
-        self._limit = min(loading.context_length(network), tokenizer.model_max_length)
+        self._limit = min(context_length(network), tokenizer.model_max_length)
         self._compute = compute
         self._usage = usage
         self._waiting: list[tuple[Encoded, asyncio.Future[float]]] = []

@@ -11,6 +11,14 @@ from dpgcli.errors import InputError
 
 ADAPTER_CONFIG = "adapter_config.json"
 _MODEL_FILES = ("*.safetensors", "*model*.bin", "*config.json", "token*", "vocab*", "merges.txt", "*.jinja")
+INT8 = "int8"
+# Rounding these models' weights to int8 raises their perplexity by under 1%: see `docs/benchmarks.md`.
+_GOOD_IN_INT8 = {
+    "huggingfacetb/smollm2-135m-instruct",
+    "huggingfacetb/smollm2-360m-instruct",
+    "huggingfacetb/smollm2-1.7b-instruct",
+    "huggingfacetb/smollm3-3b",
+}
 _HASH_UP_TO = 64 * 2**20  # larger weight files are told apart by size and time
 
 
@@ -27,6 +35,12 @@ class Checkpoint:
 class Weights:
     base: Checkpoint
     adapter: Checkpoint | None = None
+
+    @property
+    def may_use_int8(self) -> bool:
+        """Whether int8 is this model's default on a CPU that suits it."""
+        overridden = self.adapter or os.environ.get("DPG_DTYPE")
+        return self.base.source.lower() in _GOOD_IN_INT8 and not overridden
 
     @property
     def identity(self) -> list[str]:
@@ -52,6 +66,18 @@ def locate(name: str) -> Weights:
         return Weights(_checkpoint(base)[0], checkpoint)
     except InputError as error:
         raise InputError(f"the adapter {name} needs its base model, but {error}") from None
+
+
+def download(checkpoint: Checkpoint) -> Path:
+    """The folder that holds the checkpoint's safetensors files, fetched if need be."""
+    if not checkpoint.revision:
+        return Path(checkpoint.source)
+    import huggingface_hub as hub
+
+    patterns = ["model*.safetensors"]
+    return Path(
+        hub.snapshot_download(checkpoint.source, revision=checkpoint.revision, allow_patterns=patterns)
+    )
 
 
 def is_downloaded(checkpoint: Checkpoint) -> bool:

@@ -41,3 +41,10 @@ def test_the_default_model_rewrites_and_answers(downloads):
     assert "SmolLM2-360M-Instruct" in result.err and "fallback" not in row
     assert "green tea" in row["derived_prompt"].lower() and row["derived_prompt"].endswith("?")
     assert "tea" in row["response"].lower() and "###" not in row["response"]
+
+
+def test_int8_replies_are_stored_apart(dpg, tiny_llama):
+    args = (*PLAIN, "hi", "--json", "--responder", tiny_llama)
+    assert dpg(*args, DPG_DTYPE="int8").row["calls"][0]["sent"]["precision"] == "int8"
+    (call,) = dpg(*args).row["calls"]
+    assert not call["cached"] and "precision" not in call["sent"]

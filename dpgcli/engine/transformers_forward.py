@@ -1,4 +1,4 @@
-"""A stock transformers model, run on sequences packed end to end: only its attention function is swapped."""
+"""A transformers model, run on sequences packed end to end: only its attention function is swapped."""
 
 from collections.abc import Callable
 from typing import Any
@@ -6,23 +6,28 @@ from typing import Any
 from torch import Tensor
 from transformers import AttentionInterface
 
-FAMILIES = ("llama", "qwen2", "qwen3")
+FAMILIES = ("llama", "mistral", "olmo2", "phi3", "qwen2", "qwen3", "qwen3_moe", "smollm3")
 
-# (layer, query, key, value, scale) to the output. Each tensor is [tokens, heads, width].
+# (layer, query, key, value, scale) to the output. Each tensor is [tokens, heads, head_dim].
 Attend = Callable[[int, Tensor, Tensor, Tensor, float], Tensor]
 
 
-def covers(config: Any) -> bool:
+def supports_paging(config: Any) -> bool:
+    """Whether every layer attends to the whole sequence, and is the same whatever else is in the batch."""
     rope = (getattr(config, "rope_parameters", None) or {}).get("rope_type", "default")
-    windowed = any(kind != "full_attention" for kind in getattr(config, "layer_types", None) or ())
+    if layer_types := getattr(config, "layer_types", None):
+        windowed = set(layer_types) != {"full_attention"}
+    else:
+        window = getattr(config, "sliding_window", None)
+        windowed = window is not None and window < config.max_position_embeddings
     # The other kinds of rotary embedding change with the longest sequence in the batch.
     return config.model_type in FAMILIES and not windowed and rope in ("default", "linear", "llama3", "yarn")
 
 
 def page_shape(config: Any) -> tuple[int, int, int]:
-    """The layers, key heads and head width of the cache."""
-    width = getattr(config, "head_dim", None) or config.hidden_size // config.num_attention_heads
-    return config.num_hidden_layers, config.num_key_value_heads, width
+    """The layers, key heads and head size of the cache."""
+    head_dim = getattr(config, "head_dim", None) or config.hidden_size // config.num_attention_heads
+    return config.num_hidden_layers, config.num_key_value_heads, head_dim
 
 
 def forward(network: Any, tokens: Tensor, positions: Tensor, attend: Attend) -> Tensor:
@@ -48,7 +53,7 @@ def _attention(
     attend: Attend,
     **_: Any,
 ) -> tuple[Tensor, None]:
-    """The function that transformers calls, with [1, heads, tokens, width]."""
+    """The function that transformers calls, with [1, heads, tokens, head_dim]."""
     query, key, value = (states[0].transpose(0, 1) for states in (query, key, value))
     return attend(module.layer_idx, query, key, value, scaling)[None], None
 

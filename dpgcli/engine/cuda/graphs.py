@@ -7,10 +7,10 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from dpgcli.models.local.cuda import kernel
-from dpgcli.models.local.cuda.fusion import fused
-from dpgcli.models.local.scheduler import PAGE, Chunk, end_to_end
-from dpgcli.models.local.stock import forward, page_shape
+from dpgcli.engine.cuda import kernel
+from dpgcli.engine.cuda.fusion import fused
+from dpgcli.engine.scheduler import PAGE, Chunk, StepBudget, end_to_end
+from dpgcli.engine.transformers_forward import forward, page_shape
 
 
 def step_size(tokens: int) -> int:
@@ -19,27 +19,27 @@ def step_size(tokens: int) -> int:
     return -(-tokens // unit) * unit
 
 
-class GraphedPages:
+class CudaRunner:
     """Every layer's keys and values, and the buffers that the graphs read their input from."""
 
-    prefill_tokens = 2048
-
-    def __init__(self, network: Any, budget: int, max_batch: int, pages_each: int) -> None:
+    def __init__(self, network: Any, memory: int, budget: StepBudget, pages_each: int) -> None:
         self._network = network
-        layers, heads, width = page_shape(network.config)
-        page_bytes = 2 * layers * heads * width * PAGE * network.dtype.itemsize
-        self.count = min(max_batch * pages_each, budget // page_bytes)
+        self.budget = budget
+        layers, heads, head_dim = page_shape(network.config)
+        page_bytes = 2 * layers * heads * head_dim * PAGE * network.dtype.itemsize
+        self.page_count = min(budget.sequences * pages_each, memory // page_bytes)
         # The page after the last is the padding tokens'.
-        shape = (2, layers, (self.count + 1) * PAGE, heads, width)
+        shape = (2, layers, (self.page_count + 1) * PAGE, heads, head_dim)
         self._keys, self._values = torch.empty(shape, dtype=network.dtype, device=network.device)
         zeros = partial(torch.zeros, dtype=torch.long, device=network.device)
-        self._table = zeros(1 + max_batch * min(pages_each, self.count))  # the sequences' pages, end to end
-        self._inputs = zeros(3, step_size(self.prefill_tokens + max_batch))
+        # The sequences' pages, end to end.
+        self._table = zeros(1 + budget.sequences * min(pages_each, self.page_count))
+        self._inputs = zeros(3, step_size(budget.prefill_tokens + budget.sequences))
         self._replays: dict[int, Callable[[], Tensor]] = {}
         self._memory: tuple[Any, Any] | None = None  # a pool, and the one stream that can reuse its blocks
 
-    def run(self, chunks: list[Chunk], fresh: list[int]) -> Tensor:
-        table = [self.count]
+    def logits(self, chunks: list[Chunk], rows: list[int]) -> Tensor:
+        table = [self.page_count]
         tokens, positions = end_to_end(chunks)
         offsets: list[int] = []
         for chunk in chunks:
@@ -51,7 +51,8 @@ class GraphedPages:
         self._table[: len(table)] = torch.tensor(table)
         if size not in self._replays:
             self._replays[size] = self._recorded(partial(self._step, size))
-        return self._replays[size]()
+        logits: Tensor = self._network.get_output_embeddings()(self._replays[size]()[rows])
+        return logits
 
     def _step(self, size: int) -> Tensor:
         tokens, positions, offsets = self._inputs[:, :size]

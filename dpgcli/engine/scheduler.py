@@ -4,26 +4,38 @@ from collections import Counter, deque
 from collections.abc import Hashable
 from dataclasses import dataclass, field
 
-from dpgcli.models.local.jobs import Job
+from dpgcli.engine.drafts import Drafter
+from dpgcli.engine.job import Job
 
 PAGE = 32  # tokens
+
+
+@dataclass(frozen=True)
+class StepBudget:
+    """The most that one step may hold."""
+
+    sequences: int = 256
+    prefill_tokens: int = 512
+    draft_tokens: int = 0  # drafts fill a step up to this size, at which it costs little more than one token
 
 
 @dataclass(eq=False)
 class Sequence:
     job: Job
+    drafter: Drafter
     pages: list[int] = field(default_factory=list)
     done: int = 0  # tokens whose keys and values are in the pages
 
 
 @dataclass(frozen=True, slots=True)
 class Chunk:
-    """`tokens` of one sequence, from position `start`."""
+    """`tokens` of one sequence, from position `start`. They end with its `draft`, if it has one."""
 
     job: Job
     pages: list[int]
     start: int
     tokens: list[int]
+    draft: list[int]
 
     @property
     def end(self) -> int:
@@ -43,24 +55,21 @@ def pages_for(tokens: int) -> int:
 class Scheduler:
     """Jobs join and leave at every step. Those whose prompts start alike share those pages."""
 
-    def __init__(self, pages: int, max_batch: int, prefill_tokens: int) -> None:
+    def __init__(self, pages: int, budget: StepBudget) -> None:
         self.waiting: deque[Job] = deque()
         self.running: list[Sequence] = []
-        self.fresh: list[int] = []  # pages handed out by the last `plan`, with stale contents
-        self._max_batch = max_batch
-        self._prefill_tokens = prefill_tokens
+        self._budget = budget
         self._free = list(range(pages))[::-1]
         self._users: Counter[int] = Counter()
         self._page_of: dict[Hashable, int] = {}
         self._content_of: dict[int, Hashable] = {}
 
     def plan(self) -> list[Chunk]:
-        """The next step's work: single tokens first, then pieces of prompts."""
+        """The next step's work: a chunk for each running sequence, and for as many new ones as fit."""
         for sequence in [sequence for sequence in self.running if sequence.job.finish_reason]:
             self._release(sequence)
-        self.fresh = []
         chunks: list[Chunk] = []
-        budget = self._prefill_tokens
+        budget = self._budget.prefill_tokens
         while len(chunks) < len(self.running) or (budget > 0 and self._admit()):
             sequence = self.running[len(chunks)]
             if chunk := self._next_chunk(sequence, max(budget, 1)):
@@ -75,20 +84,18 @@ class Scheduler:
                 budget = 0
             else:
                 youngest.job.finish("memory")
-        return sorted(chunks, key=lambda chunk: len(chunk.tokens) > 1)
+        return chunks
 
     def _admit(self) -> bool:
         while self.waiting and self.waiting[0].finish_reason:
             self.waiting.popleft()
-        if not self.waiting or len(self.running) >= self._max_batch:
+        if not self.waiting or len(self.running) >= self._budget.sequences:
             return False
         job = self.waiting[0]
         # A page to spare for each running sequence keeps one from being evicted right away.
-        if self.running and pages_for(len(job.prompt) + len(job.tokens)) + len(self.running) > len(
-            self._free
-        ):
+        if self.running and pages_for(job.length) + len(self.running) > len(self._free):
             return False
-        sequence = Sequence(self.waiting.popleft())
+        sequence = Sequence(self.waiting.popleft(), Drafter(job))
         # The last token always runs: its logits are needed.
         while sequence.done + PAGE < len(job.prompt):
             page = self._page_of.get(self._content(sequence, len(sequence.pages)))
@@ -101,23 +108,28 @@ class Scheduler:
         return True
 
     def _next_chunk(self, sequence: Sequence, limit: int) -> Chunk | None:
-        job, start = sequence.job, sequence.done
+        job = sequence.job
+        start = min(sequence.done, job.length - 1)  # rejected drafts are overwritten
         generated = start - len(job.prompt)
         tokens = (job.tokens[generated:] if generated >= 0 else job.prompt[start:] + job.tokens)[:limit]
-        end = start + len(tokens)
+        draft = self._draft(sequence) if start + len(tokens) == job.length and len(tokens) == 1 else []
+        end = start + len(tokens) + len(draft)
         if pages_for(end) - len(sequence.pages) > len(self._free):
             return None
         while len(sequence.pages) < pages_for(end):
-            self.fresh.append(self._free.pop())
-            self._users[self.fresh[-1]] = 1
-            sequence.pages.append(self.fresh[-1])
+            sequence.pages.append(self._free.pop())
+            self._users[sequence.pages[-1]] = 1
         # A layer stores all of a step's keys before it reads any, so these can be shared at once.
         for index in range(start // PAGE, min(end, len(job.prompt)) // PAGE):
             content = self._content(sequence, index)
             if self._page_of.setdefault(content, sequence.pages[index]) == sequence.pages[index]:
                 self._content_of[sequence.pages[index]] = content
         sequence.done = end
-        return Chunk(job, sequence.pages, start, tokens)
+        return Chunk(job, sequence.pages, start, tokens + draft, draft)
+
+    def _draft(self, sequence: Sequence) -> list[int]:
+        most = min(self._budget.draft_tokens // len(self.running), sequence.job.tokens_left) - 1
+        return sequence.drafter.draft(most) if most > 0 and self._free else []
 
     def _content(self, sequence: Sequence, index: int) -> Hashable:
         before = sequence.pages[index - 1] if index else None

@@ -10,7 +10,8 @@ from torch import Tensor
 from torch.nn.attention import SDPBackend, sdpa_kernel
 from transformers import GenerationConfig
 
-from dpgcli.models.local.jobs import Job, advance
+from dpgcli.engine.job import Job
+from dpgcli.engine.sampler import advance
 
 # cuDNN's attention plans each new sequence length anew, which halves the speed of decoding.
 _ATTENTION = [SDPBackend.FLASH_ATTENTION, SDPBackend.EFFICIENT_ATTENTION, SDPBackend.MATH]
@@ -30,7 +31,11 @@ class PaddedEngine:
         batch: list[Job] = []
         while self._waiting and len(batch) < self._max_batch:
             together = [*batch, self._waiting[0]]
-            if batch and max(map(_length, together)) + max(map(_left, together)) > self._context:
+            if (
+                batch
+                and max(job.length for job in together) + max(job.tokens_left for job in together)
+                > self._context
+            ):
                 break
             batch = [job for job in (*batch, self._waiting.popleft()) if not job.finish_reason]
         try:
@@ -44,9 +49,9 @@ class PaddedEngine:
         return bool(self._waiting)
 
     def _generate(self, jobs: list[Job]) -> None:
-        width, device = max(map(_length, jobs)), self._network.device
-        padded = [[0] * (width - _length(job)) + job.prompt + job.tokens for job in jobs]
-        mask = [[0] * (width - _length(job)) + [1] * _length(job) for job in jobs]
+        width, device = max(job.length for job in jobs), self._network.device
+        padded = [[0] * (width - job.length) + job.prompt + job.tokens for job in jobs]
+        mask = [[0] * (width - job.length) + [1] * job.length for job in jobs]
 
         def choose(_: Tensor, logits: Tensor) -> Tensor:
             tokens = torch.tensor(advance(jobs, logits), device=logits.device)
@@ -59,7 +64,7 @@ class PaddedEngine:
             self._network.generate(
                 input_ids=torch.tensor(padded, device=device),
                 attention_mask=torch.tensor(mask, device=device),
-                max_new_tokens=max(map(_left, jobs)),
+                max_new_tokens=max(job.tokens_left for job in jobs),
                 do_sample=False,
                 pad_token_id=0,
                 logits_processor=[choose],
@@ -75,11 +80,3 @@ def _plain_settings(network: Any) -> Iterator[None]:
         yield
     finally:
         network.generation_config = own
-
-
-def _length(job: Job) -> int:
-    return len(job.prompt) + len(job.tokens)
-
-
-def _left(job: Job) -> int:
-    return job.max_tokens - len(job.tokens)

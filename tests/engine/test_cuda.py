@@ -1,5 +1,6 @@
 """The paged engine's CUDA path. With no GPU, Triton interprets the kernel and the graphs are left out."""
 
+import copy
 import os
 import subprocess
 import sys
@@ -10,11 +11,12 @@ import torch
 
 pytest.importorskip("triton")
 
-from dpgcli.models.local.cuda import fusion, kernel
-from dpgcli.models.local.cuda.graphs import GraphedPages, step_size
-from dpgcli.models.local.jobs import Job
-from dpgcli.models.local.paged import PagedEngine
-from tests.models.local.test_engines import alone, finish
+from dpgcli.engine.cuda import fusion, kernel
+from dpgcli.engine.cuda.graphs import CudaRunner, step_size
+from dpgcli.engine.job import Job
+from dpgcli.engine.paged import PagedEngine
+from dpgcli.engine.scheduler import StepBudget
+from tests.engine.test_engines import alone, exact_logprobs, finish
 from tests.support import tiny
 
 ON_GPU = torch.cuda.is_available()
@@ -25,16 +27,15 @@ needs_gpu = pytest.mark.skipif(not ON_GPU, reason="no GPU")
 @pytest.fixture(autouse=True)
 def no_graphs_without_a_gpu(monkeypatch):
     if not ON_GPU:
-        monkeypatch.setattr(GraphedPages, "_recorded", lambda self, step: step)
+        monkeypatch.setattr(CudaRunner, "_recorded", lambda self, step: step)
         monkeypatch.setattr(fusion, "_compiled", lambda function: function)
 
 
 def engine(network, pages=5):
-    cache = GraphedPages(network, 2**30, 3, pages)
-    cache.prefill_tokens = 40
+    cache = CudaRunner(network, 2**30, StepBudget(3, 40), pages)
     cache._keys.fill_(torch.nan)  # stale contents
     cache._values.fill_(torch.nan)
-    return PagedEngine(network, cache, 3)
+    return PagedEngine(cache)
 
 
 def jobs(**options):
@@ -71,7 +72,7 @@ def test_a_step_never_reads_a_value_back_from_the_device(monkeypatch):
     """A graph could not record that. On the meta device, it raises."""
     monkeypatch.setattr(kernel, "attend", lambda query, *_: query)
     monkeypatch.setattr(fusion, "_compiled", lambda function: function)
-    assert GraphedPages(tiny.network().to("meta"), 2**20, 3, 5)._step(8).shape == (8, 32)
+    assert CudaRunner(tiny.network().to("meta"), 2**20, StepBudget(3), 5)._step(8).shape == (8, 32)
 
 
 def test_steps_come_in_few_sizes():
@@ -83,7 +84,7 @@ def test_the_kernel_compiles_for_an_h100(tmp_path):
     script = """
 import triton
 from triton.backends.compiler import GPUTarget
-from dpgcli.models.local.cuda import kernel
+from dpgcli.engine.cuda import kernel
 sizes = kernel.sizes(32, 8, 128)
 kinds = [*["*bf16"] * 4, *["*i64"] * 3, "fp32", *["constexpr"] * len(sizes)]
 aligned = {(n,): [["tt.divisibility", 16]] for n in range(7)}
@@ -96,19 +97,15 @@ print(triton.compile(source, GPUTarget("cuda", 90, 32)).asm["ptx"])
 
 
 def test_the_gpu_benchmark_runs_at_a_tiny_shape(dpg):
-    out = dpg.shell(f"cd {Path(__file__).parents[3]} && python -m tests.benchmarks.gpu --tiny").out
+    out = dpg.shell(f"cd {Path(__file__).parents[2]} && python -m tests.benchmarks.gpu --tiny").out
     assert "8 requests, dpg: " in out and "dpg train: " in out
 
 
 @needs_gpu
 def test_bfloat16_agrees_within_rounding():
-    network = tiny.network(initializer_range=0.1).cuda()
-    exact, rounded = (
-        finish(engine(network.to(dtype)), jobs(watch=[1, 2, 3], eos=range(259)))
-        for dtype in (torch.float32, torch.bfloat16)
-    )
-    for job, other in zip(rounded, exact, strict=True):
-        assert job.scores == pytest.approx(other.scores, abs=0.05)
+    network = tiny.network(initializer_range=0.1)
+    for job in finish(engine(copy.deepcopy(network).cuda().bfloat16()), jobs(temperature=1.0)):
+        assert job.logprobs == pytest.approx(exact_logprobs(network, job), abs=0.06)
 
 
 @needs_gpu

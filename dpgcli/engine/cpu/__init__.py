@@ -1,0 +1,1 @@
+"""The paged engine's steps on a CPU."""

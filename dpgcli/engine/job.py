@@ -1,0 +1,55 @@
+"""One sequence to generate, and what every engine does with it."""
+
+import random
+from collections.abc import Callable, Collection
+from dataclasses import dataclass, field
+from typing import Protocol
+
+
+@dataclass(eq=False)
+class Job:
+    prompt: list[int]
+    max_tokens: int
+    eos: Collection[int] = ()
+    temperature: float = 0.0
+    top_p: float = 1.0
+    draws: random.Random = field(default_factory=random.Random)  # its own, so the batch cannot change them
+    until: Callable[[list[int]], bool] | None = None
+    watch: list[int] = field(default_factory=list)  # tokens whose log-probability is wanted, in `scores`
+    on_token: Callable[[], None] | None = None
+
+    tokens: list[int] = field(default_factory=list)
+    logprobs: list[float] = field(default_factory=list)  # of sampled tokens, at the job's temperature
+    scores: list[float] = field(default_factory=list)
+    finish_reason: str | None = None  # stop, length, memory or cancelled
+
+    @property
+    def length(self) -> int:
+        return len(self.prompt) + len(self.tokens)
+
+    @property
+    def tokens_left(self) -> int:
+        return self.max_tokens - len(self.tokens)
+
+    def append(self, token: int) -> None:
+        """Add a generated token, and end the job if that token completes it."""
+        self.tokens.append(token)
+        if token in self.eos or (self.until and self.until(self.tokens)):
+            self.finish("stop")
+        elif not self.tokens_left:
+            self.finish("length")
+        elif self.on_token:
+            self.on_token()
+
+    def finish(self, reason: str) -> None:
+        self.finish_reason = reason
+        if self.on_token:
+            self.on_token()
+
+
+class Engine(Protocol):
+    def add(self, job: Job) -> None: ...
+
+    def step(self) -> bool:
+        """Advance the jobs. Returns whether any is left."""
+        ...
