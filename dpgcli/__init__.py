@@ -1,19 +1,26 @@
 """Better answers from any LLM through derived prompts, and the statistics to check them."""
 
+from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from dpgcli.errors import DpgError, InputError, RunStopped
 
 if TYPE_CHECKING:
-    from dpgcli.api import Client, summarize
+    from dpgcli.client.async_client import AsyncClient
+    from dpgcli.client.blocking_client import Client
+    from dpgcli.report.summary import summarize
 
-__all__ = ["Client", "DpgError", "InputError", "RunStopped", "summarize"]
+__all__ = ["AsyncClient", "Client", "DpgError", "InputError", "RunStopped", "summarize"]
+
+_MODULES = {
+    "AsyncClient": "client.async_client",
+    "Client": "client.blocking_client",
+    "summarize": "report.summary",
+}
 
 
 def __getattr__(name: str) -> Any:
-    """The API loads on first use, so that the command does not pay for it."""
-    if name not in __all__:
+    """The clients load on first use, so that `dpg --help` does not pay for them."""
+    if name not in _MODULES:
         raise AttributeError(f"module 'dpgcli' has no attribute {name!r}")
-    from importlib import import_module
-
-    return getattr(import_module("dpgcli.api"), name)
+    return getattr(import_module(f"dpgcli.{_MODULES[name]}"), name)

@@ -3,10 +3,17 @@
 import shlex
 import sys
 from importlib.util import find_spec
+from typing import Any
 
 
 class DpgError(Exception):
-    """An error whose message is written for the user."""
+    """An error whose message is written for the user. A provider's keeps its status and `Retry-After`."""
+
+    def __init__(self, message: str, status: int | None = None, retry_after: float = 0.0) -> None:
+        super().__init__(message)
+        self.status = status
+        self.retry_after = retry_after
+        self.spent: Any = None  # a `Reply` with the tokens and cost of the attempts that were billed
 
 
 class InputError(DpgError):
@@ -27,6 +34,10 @@ class EmptyReply(CallFailed):
 
 class TooLong(CallFailed):
     """The messages do not fit the model's context."""
+
+
+class Refused(CallFailed):
+    """The model, or its provider's filter, declined this prompt."""
 
 
 def require_extra(extra: str, purpose: str, *modules: str) -> None:

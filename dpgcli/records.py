@@ -1,120 +1,294 @@
-"""The rows that dpg reads and writes. `docs/files.md` is their specification."""
+"""The records that dpg reads and writes, one to a line of JSONL. `docs/files.md` is their specification."""
 
+import dataclasses
+import hashlib
+import json
 from dataclasses import dataclass, field
-from typing import Any, NotRequired, TypedDict
+from functools import cache
+from typing import Any, Literal, NotRequired, TypeVar, cast
+
+from typing_extensions import TypedDict
 
 from dpgcli.errors import InputError
 
 VERSION = 1
 RUN_FILE = "run.json"  # in the folder that `dpg train` writes
 
-Row = dict[str, Any]
+Json = dict[str, Any]  # a JSON object, on its way in or out
+Side = Literal["a", "b"]
+Winner = Literal["a", "b", "tie", "invalid"]
+OTHER_SIDE: dict[str, Side] = {"a": "b", "b": "a"}
+
+_NOT_WRITTEN = {"written": False}
 
 
 class Message(TypedDict):
+    """A chat message in OpenAI's format."""
+
     role: str
-    content: str
+    content: str | list[Json] | None
+    name: NotRequired[str]
+    tool_calls: NotRequired[list[Json]]
+    tool_call_id: NotRequired[str]
 
 
-class Call(TypedDict):
-    """One model call. Counts and cost are None when the server or the price list does not give them."""
-
-    step: str
-    model: str
-    input_tokens: int | None
-    output_tokens: int | None
-    cost: float | None
-    seconds: float
-    finish_reason: str
-    cached: bool
-    sent: NotRequired[dict[str, Any]]
+def message_text(message: Message) -> str:
+    content = message["content"] or ""
+    return (
+        content if isinstance(content, str) else "\n".join(part["text"] for part in content if "text" in part)
+    )
 
 
 @dataclass(frozen=True, slots=True)
-class Derivation:
-    """A policy's rewrite of a prompt, or the reason (`fallback`, `error`) why there is none to use."""
+class Call:
+    """One model call. Counts and cost are None when the server or the price list does not give them."""
 
-    derived_prompt: str | None
+    step: str = ""
+    model: str = ""
+    input_tokens: int | None = None
+    output_tokens: int | None = None
+    cost: float | None = None
+    seconds: float | None = None
+    finish_reason: str = ""
+    cached: bool = False
+    sent: Json = field(default_factory=dict)
+
+
+@dataclass(frozen=True, slots=True)
+class Rewrite:
+    """A policy's rewrite of a prompt, or the reason (`fallback` or `error`) why there is none to use."""
+
+    derived_prompt: str | None = None
     style: str | None = None
     policy: str | None = None
     fallback: str | None = None
     error: str | None = None
     calls: list[Call] = field(default_factory=list)
 
-    def fields(self) -> Row:
-        return {name: getattr(self, name) for name in self.__slots__}
-
 
 @dataclass(frozen=True, slots=True)
 class Prompt:
+    """What a user asked: the last message of a conversation, and everything that goes with it."""
+
     id: str
     prompt: str
-    context: str = ""
+    context: str = ""  # a passage, which is never rewritten
     system: str = ""
     history: list[Message] = field(default_factory=list)
+    parts: list[Json] = field(default_factory=list)  # the message's content, if it has more than text
+    tool_turns: list[Message] = field(default_factory=list)  # tool calls and results that follow it
+    request: Json = field(default_factory=dict)  # the row's own settings, tools and response format
     category: str = ""
-    meta: Row = field(default_factory=dict)
-    derivation: Derivation | None = None
+    meta: Json = field(default_factory=dict)  # the input's fields that dpg does not use
+    # What came with the prompt in the input.
+    rewrite: Rewrite | None = field(default=None, metadata=_NOT_WRITTEN)
+    reference: str = field(default="", metadata=_NOT_WRITTEN)
+    logged_answer: str | None = field(default=None, metadata=_NOT_WRITTEN)
+    later_turns: list[str] = field(default_factory=list, metadata=_NOT_WRITTEN)
+
+    @property
+    def content_id(self) -> str:
+        """An id that depends on the content alone, so that two runs on a file without ids join."""
+        content = [self.prompt, self.context, self.system, *self.history, *self.parts, *self.tool_turns]
+        return hashlib.sha256(json.dumps(content).encode()).hexdigest()[:12]
+
+    @property
+    def text(self) -> str:
+        """The question, followed by its passage."""
+        return self.with_passage(self.prompt)
 
     def with_passage(self, question: str) -> str:
         """`question`, the original or a rewrite, followed by the passage word for word."""
         return f"{question}\n\n{self.context}" if self.context else question
 
-    def messages(self, text: str) -> list[Message]:
-        """The conversation that puts `text` to the responder."""
+    def messages(self, text: str | None = None) -> list[Message]:
+        """The conversation as the user had it, or with `text` in place of their last message."""
         system = [Message(role="system", content=self.system)] if self.system else []
-        return [*system, *self.history, Message(role="user", content=text)]
+        passage = [{"type": "text", "text": self.context}] if self.context else []
+        original = [*self.parts, *passage] if self.parts else self.text
+        last = Message(role="user", content=original if text is None else text)
+        return [*system, *self.history, last, *self.tool_turns]
 
     def transcript(self) -> str:
         """All that the responder was told, as one text for a judge."""
-        *before, last = self.messages(self.with_passage(self.prompt))
-        if not before:
-            return last["content"]
-        return "\n\n".join(f"{message['role'].title()}: {message['content']}" for message in (*before, last))
+        if len(messages := self.messages()) == 1:
+            return self.text
+        return "\n\n".join(
+            f"{m['role'].title()}: {_said(message_text(m), m.get('tool_calls'))}" for m in messages
+        )
 
-    def row(self, **results: Any) -> Row:
-        """An output row: this prompt's fields, then the results that are not None."""
-        given = {name: getattr(self, name) for name in ("context", "system", "history", "category", "meta")}
-        return {
-            "v": VERSION,
-            "id": self.id,
-            "prompt": self.prompt,
-            **{name: value for name, value in given.items() if value},
-            **{name: value for name, value in results.items() if value is not None},
-        }
+
+def _said(text: str, tool_calls: list[Json] | None) -> str:
+    functions = (call.get("function") or {} for call in tool_calls or ())
+    calls = (f"[Calls the tool {one.get('name')} with {one.get('arguments')}]" for one in functions)
+    return "\n".join(filter(None, [text, *calls]))
+
+
+@dataclass(slots=True, kw_only=True)
+class Derivation:
+    """A row of `dpg derive`."""
+
+    prompt: Prompt
+    derived_prompt: str | None = None
+    style: str | None = None
+    policy: str | None = None
+    fallback: str | None = None
+    error: str | None = None
+    calls: list[Call] | None = None  # None for another tool's row, whose calls are not known
+
+    def adopt(self, rewrite: Rewrite) -> None:
+        self.derived_prompt, self.style, self.policy = rewrite.derived_prompt, rewrite.style, rewrite.policy
+        self.fallback, self.error = rewrite.fallback, rewrite.error
 
 
 @dataclass(frozen=True, slots=True)
-class Answer:
-    """A row of an answer file. Its `prompt.prompt` is empty if the file holds no questions."""
+class Example:
+    derived_prompt: str
+    derived_response: str
 
-    prompt: Prompt
-    response: str
-    named: bool = True  # its id came from a user's file, not from its content
-    details: Row = field(default_factory=dict)  # how it was made: method, responder, calls and so on
+
+@dataclass(slots=True, kw_only=True)
+class Answer(Derivation):
+    """A row of `dpg ask`, or of another tool's answer file. Its prompt is empty if that holds no
+    questions.
+    """
+
+    label: str | None = None  # what a report calls the contestant
+    method: str | None = None
+    responder: str | None = None
+    derived_response: str | None = None
+    more_examples: list[Example] | None = None
+    chosen: int | None = None  # the answer that `best` or `vote` took: 0 is the plain one
+    response: str | None = None
+    tool_calls: list[Json] | None = None
+    cut_off: bool | None = None
+
+    @property
+    def text(self) -> str:
+        """The answer as a judge reads it."""
+        return _said(self.response or "", self.tool_calls)
 
     @property
     def problem(self) -> str | None:
-        return self.details.get("error") or (None if self.response.strip() else "the answer is empty")
+        return self.error or (None if self.text.strip() else "the answer is empty")
 
 
 @dataclass(frozen=True, slots=True)
-class Pair:
+class Round:
+    """One showing of a pair to a judge. `first` and `choice` name a side, and never a position."""
+
+    first: Side
+    choice: Winner
+    text: str = ""
+    probabilities: dict[str, float] | None = None
+
+
+@dataclass(slots=True, kw_only=True)
+class Verdict:
+    """A row of `dpg judge`: two answers to one prompt, and which is better."""
+
     prompt: Prompt
     a: Answer
     b: Answer
-    reference: str = ""
+    reference: str | None = None
+    judge: str
+    criteria: str | None = None
+    rounds: list[Round] | None = None
+    rewards: dict[Side, float] | None = None
+    winner: Winner | None = None
+    error: str | None = None
+    unjudged: int | None = None  # how many of this run's pairs a person has still to mark
+    calls: list[Call] = field(default_factory=list)
 
-    def shown(self, first: str) -> tuple[str, str]:
-        """The two responses, with side `first` before the other."""
-        return (self.a.response, self.b.response) if first == "a" else (self.b.response, self.a.response)
+
+@dataclass(slots=True, kw_only=True)
+class Rating:
+    """A row of `dpg judge --rubric`: one text, and a mark for each of the rubric's questions."""
+
+    prompt: Prompt
+    rubric: str
+    judge: str
+    criteria: str | None = None
+    label: str | None = None
+    text: str | None = None
+    reference: str | None = None
+    answer: Answer | None = None  # with the rubric `correct`, so that a report can give its cost
+    ratings: dict[str, int | None] | None = None
+    reasons: str | None = None
+    error: str | None = None
+    unjudged: int | None = None
+    calls: list[Call] = field(default_factory=list)
 
 
-def require_known_format(row: Row, name: object) -> None:
-    if row.get("v", VERSION) > VERSION:
-        raise InputError(f"a newer dpg wrote {name} (format {row['v']}). Upgrade dpgcli to read it")
+Record = Derivation | Verdict | Rating
+R = TypeVar("R", Answer, Verdict, Rating, Rewrite)
 
 
-def is_ours(row: Row) -> bool:
+def to_json(record: Record) -> Json:
+    """The record as one row: its prompt's fields, and then its own. A field with no value is left out."""
+    prompt = {name: value for name, value in _fields(record.prompt).items() if value or name == "prompt"}
+    row = {"v": VERSION, **prompt, **_fields(record)}
+    for name in ("a", "b", "answer"):
+        # What only one side was told is written with that side.
+        for part in ("system", "history") if name in row else ():
+            if (told := getattr(getattr(record, name).prompt, part)) not in (
+                "",
+                [],
+                getattr(record.prompt, part),
+            ):
+                row[name][part] = told
+    row["calls"] = row.pop("calls", [])
+    return row
+
+
+def _fields(value: Any) -> Json:
+    keep_none = isinstance(value, Call)
+    fields = ((name, getattr(value, name)) for name in _written_names(value.__class__))
+    return {name: _plain(item) for name, item in fields if item is not None or keep_none}
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, list):
+        return [_plain(item) for item in value]
+    return _fields(value) if hasattr(value, "__dataclass_fields__") else value
+
+
+@cache
+def _written_names(kind: Any) -> list[str]:
+    names = [one.name for one in dataclasses.fields(kind) if one.metadata.get("written", True)]
+    return names if kind is Prompt else [name for name in names if name != "prompt"]
+
+
+def from_json(kind: type[R], row: Json, prompt: Prompt) -> R:
+    """One of dpg's own rows as a record. Raises InputError, naming the field, if it is not one."""
+    from pydantic import ValidationError
+
+    require_known_format(row, "this row")
+    fields = row | {"prompt": prompt}
+    for name in ("a", "b", "answer"):
+        if isinstance(side := row.get(name), dict):
+            told = {part: side[part] for part in ("system", "history") if part in side}
+            fields[name] = side | {"prompt": dataclasses.replace(prompt, **told) if told else prompt}
+    try:
+        record: R = _validator(cast(Any, kind)).validate_python(fields)
+    except ValidationError as error:
+        first = error.errors()[0]
+        raise InputError(f"{'.'.join(map(str, first['loc']))}: {first['msg'].lower()}") from None
+    return record
+
+
+@cache
+def _validator(kind: Any) -> Any:
+    from pydantic import TypeAdapter
+
+    return TypeAdapter(kind)
+
+
+def require_known_format(row: Json, name: object) -> None:
+    if isinstance(version := row.get("v"), int) and version > VERSION:
+        raise InputError(f"a newer dpg wrote {name} (format {version}). Upgrade dpgcli to read it")
+
+
+def is_ours(row: Json) -> bool:
     """Whether dpg wrote this row. Other tools also name a field `v`."""
     return isinstance(row.get("v"), int) and "id" in row and isinstance(row.get("calls"), list)

@@ -1,4 +1,4 @@
-"""A bounded, ordered, concurrent map."""
+"""Working on many rows at once, with their results in order."""
 
 import asyncio
 import contextlib
@@ -10,12 +10,14 @@ from typing import TypeGuard, TypeVar
 T = TypeVar("T")
 R = TypeVar("R")
 
-# How many finished rows, for each row in flight, may wait behind a slow one.
+# While the reader of the results is slow, only this many finished rows wait for each row in flight.
 LOOKAHEAD = 16
+# While one slow row holds up the others' results, they can grow to this many characters.
+MAX_BACKLOG = 2**26
 READ_AHEAD = 64  # rows of a pipe
 
 
-async def run(
+async def map_in_order(
     work: Callable[[T], Awaitable[R]],
     items: AsyncIterable[T],
     emit: Callable[[list[R]], Awaitable[None]],
@@ -26,11 +28,17 @@ async def run(
     An error in `work` or `emit` cancels everything at once. An error in `items` is raised after the
     results before it have been emitted.
     """
-    slots = asyncio.Semaphore(concurrency)
-    waiting: asyncio.Queue[asyncio.Task[R] | Exception | None] = asyncio.Queue(concurrency * LOOKAHEAD)
+    slots, room = asyncio.Semaphore(concurrency), asyncio.Event()
+    waiting: asyncio.Queue[asyncio.Task[R] | Exception | None] = asyncio.Queue()
+    backlog, emitting = 0, False
+
+    def is_backed_up() -> bool:
+        return waiting.qsize() >= concurrency * LOOKAHEAD
 
     async def work_on(item: T) -> R:
+        nonlocal backlog
         result = await work(item)
+        backlog = backlog + len(repr(result)) if is_backed_up() else 0
         slots.release()  # not on an error: nothing new may start then
         return result
 
@@ -38,11 +46,14 @@ async def run(
         try:
             async for item in items:
                 await slots.acquire()
-                await waiting.put(group.create_task(work_on(item)))
+                while is_backed_up() and (emitting or backlog > MAX_BACKLOG):
+                    room.clear()
+                    await room.wait()
+                waiting.put_nowait(group.create_task(work_on(item)))
         except Exception as error:
-            await waiting.put(error)
+            waiting.put_nowait(error)
         else:
-            await waiting.put(None)
+            waiting.put_nowait(None)
 
     try:
         async with asyncio.TaskGroup() as group:
@@ -52,7 +63,10 @@ async def run(
                 ready = [await task]
                 while (more := not waiting.empty()) and _is_done(task := waiting.get_nowait()):
                     ready.append(task.result())
+                emitting = True
                 await emit(ready)
+                emitting = False
+                room.set()
                 task = task if more else await waiting.get()
             if task:
                 raise task
@@ -62,6 +76,16 @@ async def run(
 
 def _is_done(task: asyncio.Task[R] | Exception | None) -> TypeGuard[asyncio.Task[R]]:
     return isinstance(task, asyncio.Task) and task.done()
+
+
+async def gather(calls: Iterable[Awaitable[R]]) -> list[R]:
+    """Like `asyncio.gather`, but an error cancels the other calls, which would otherwise go on spending."""
+    tasks = [asyncio.ensure_future(call) for call in calls]
+    try:
+        return await asyncio.gather(*tasks)
+    finally:
+        for task in tasks:
+            task.cancel()
 
 
 async def off_loop(function: Callable[[], T]) -> T:
@@ -79,7 +103,7 @@ async def off_loop(function: Callable[[], T]) -> T:
     return await asyncio.wrap_future(future)
 
 
-async def flow(items: Iterable[T], *, may_block: bool = False) -> AsyncIterator[T]:
+async def iterate(items: Iterable[T], *, may_block: bool = False) -> AsyncIterator[T]:
     """Iterate over `items`, off the event loop if the next one may be long in coming."""
     if not may_block:
         for item in items:

@@ -61,6 +61,7 @@ def downloads(dpg):
         pytest.skip("set DPG_TEST_DOWNLOADS=1 to run the tests that download models")
     for name in ("DPG_RESPONDER", "OPENAI_API_KEY", "OPENAI_BASE_URL", "HF_HUB_OFFLINE"):
         del dpg.env[name]
+    dpg.env["DPG_TEST_ANY_ADDRESS"] = "1"
     return dpg
 
 

@@ -2,10 +2,11 @@
 
 import re
 import subprocess
+from dataclasses import fields
 from pathlib import Path
 
 from dpgcli.cli.app import app
-from dpgcli.train.config import Config
+from dpgcli.train.settings import TrainSettings
 from tests.support.command import BIN
 
 ROOT = Path(__file__).parents[1]
@@ -27,7 +28,12 @@ def test_the_command_reference_is_current():
 
 def test_every_training_setting_is_documented():
     page = (ROOT / "docs/training.md").read_text()
-    assert [name for name in Config.model_fields if f"`{name}`" not in page] == []
+    only_here = [
+        one.name
+        for one in fields(TrainSettings)
+        if not one.metadata["option"].on_command_line and one.name != "key"
+    ]
+    assert [name for name in only_here if f"`{name}`" not in page] == []
 
 
 def test_links_lead_somewhere():

@@ -13,7 +13,7 @@ def batches(items, work, concurrency, may_block, into):
         into.append(ready)
         await asyncio.sleep(0)
 
-    asyncio.run(runner.run(work, runner.flow(items, may_block=may_block), emit, concurrency))
+    asyncio.run(runner.map_in_order(work, runner.iterate(items, may_block=may_block), emit, concurrency))
     return into
 
 

@@ -7,8 +7,9 @@ from typing import Annotated
 
 import typer
 
-from dpgcli.cli import ask, cache, compare, derive, judge, report, terminal, train
-from dpgcli.cli.options import grouped
+from dpgcli.cli import ask, cache, compare, derive, judge, report, train
+from dpgcli.cli.parsing import GroupedHelp
+from dpgcli.cli.ui import terminal
 from dpgcli.errors import DpgError, InputError
 
 app = typer.Typer(
@@ -18,15 +19,15 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
 )
 for command in (
-    derive.derive,
     ask.ask,
+    derive.derive,
+    compare.compare,
     judge.judge,
     report.report,
-    compare.compare,
     train.train,
     cache.cache,
 ):
-    app.command()(grouped(command))
+    app.command(cls=GroupedHelp)(command)
 
 
 def _version(asked: bool) -> None:

@@ -1,35 +1,62 @@
 """`dpg ask`"""
 
+from dataclasses import dataclass
 from typing import Annotated
 
-from typer import Option
+from typer import Argument
 
-from dpgcli.cli.options import Calls, InputFile, OnePrompt, Output, Policy, Responder
+from dpgcli.cli.display_options import PromptInput
+from dpgcli.cli.parsing import Options, command
+from dpgcli.options import option
+from dpgcli.settings import (
+    InputOptions,
+    OutputOptions,
+    PolicyOptions,
+    ResponderOptions,
+    SamplingOptions,
+    SessionOptions,
+)
 
-_METHODS = "dpg, derived, original, detailed, bpo, bpo+icl, pas, pas+icl or self-refine."
+PromptArgument = Annotated[
+    str | None,
+    Argument(
+        metavar="PROMPT", help="One prompt. Text that is piped in becomes its passage.", show_default=False
+    ),
+]
 
 
-def ask(
-    one: OnePrompt,
-    file: InputFile,
-    output: Output,
-    *,
-    responder: Responder,
-    method: Annotated[str, Option(metavar="NAME", help=_METHODS)] = "dpg",
-    policy: Policy,
-    show_example: Annotated[bool, Option("--show-example", help="Also show the example's answer.")] = False,
-    no_stream: Annotated[bool, Option("--no-stream", help="Print the answer only when it is whole.")] = False,
-    calls: Calls,
-) -> None:
-    """Answer prompts, each with its answered rewrite as an example.
+@dataclass(frozen=True, kw_only=True)
+class AskOptions(PromptInput):
+    """What is printed"""
+
+    method: str = option("dpg", "How to get the answer. The methods are listed below.", "NAME")
+    show_example: bool = option(False, "Also show the answer to the rewritten prompt.")
+    stream: bool = option(True, "Print the answer only when it is complete.")
+
+
+@command(
+    *(ResponderOptions, PolicyOptions, InputOptions, OutputOptions, SamplingOptions, SessionOptions),
+    main=("responder", "system", "context", "input", "output", "method", "dry_run", "max_cost"),
+    without=("reference_field",),
+)
+def ask(own: AskOptions, options: Options, prompt: PromptArgument = None) -> None:
+    """Answer a prompt. The model first answers a rewritten version of it, then uses that as an example.
 
     \b
     Examples:
-      dpg ask "Describe green tea benefits" --responder gpt-4o
-      dpg ask -i prompts.jsonl -o answers.jsonl --responder gpt-4o --max-cost 5
-      dpg ask -i prompts.csv --responder llama@http://localhost:8000/v1 | jq -r .response
+      dpg ask "Describe green tea benefits" -m gpt-6-luna
+      cat error.log | dpg ask "What went wrong?" -m gpt-6-luna
+      dpg ask -i prompts.jsonl -o answers.jsonl -m gpt-6-luna --max-cost 5
+      dpg ask -i prompts.csv -m llama@http://localhost:8000/v1 | jq -r .response
     """
-    from dpgcli.cli.prompting import cast_of, run_prompts
+    from dpgcli.cli.prompt_input import run_on_prompts
+    from dpgcli.client.answering import ask_batch
 
-    view = {"show_example": show_example, "stream": not no_stream}
-    run_prompts(lambda run: cast_of(run, policy, responder).asker(method), one, file, output, calls, **view)
+    run_on_prompts(
+        lambda roles, given: ask_batch(roles, given, own.method),
+        prompt,
+        own,
+        options,
+        own.show_example,
+        own.stream,
+    )

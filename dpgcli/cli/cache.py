@@ -1,33 +1,40 @@
 """`dpg cache`"""
 
-from typing import Annotated
+import contextlib
+from dataclasses import dataclass
 
 import typer
 
-from dpgcli.cli import terminal
+from dpgcli.cli.parsing import command
+from dpgcli.cli.ui import terminal
+from dpgcli.options import option
 
 
-def cache(
-    clear: Annotated[
-        bool, typer.Option("--clear", help="Delete the stored replies. A person's marks stay.")
-    ] = False,
-    yes: Annotated[bool, typer.Option("-y", "--yes", help="Do not ask before clearing.")] = False,
-) -> None:
-    """Show where replies are stored, and how many; or clear them.
+@dataclass(frozen=True, kw_only=True)
+class CacheOptions:
+    """Options"""
+
+    clear: bool = option(False, "Delete the stored replies. The marks that people gave are kept.")
+    yes: bool = option(False, "Do not ask before clearing.", short="-y")
+
+
+@command()
+def cache(own: CacheOptions) -> None:
+    """Show where replies are stored and how many there are, or clear them.
 
     \b
     Examples:
       dpg cache
       dpg cache --clear
     """
-    from dpgcli.models.cache import Cache, cache_path
+    from dpgcli.models.cache import Store, cache_path, clear_cache
 
     path = cache_path()
-    store = Cache(path)
-    if clear and (
-        yes or typer.confirm(f"Delete the {store.count():,} stored replies in {path}?", abort=True, err=True)
-    ):
-        store.clear()
-    count = store.count()
-    store.close()
+    if own.clear:
+        if not own.yes:
+            typer.confirm(f"Delete the stored replies in {path}?", abort=True, err=True)
+        if damaged := clear_cache():
+            terminal.say(f"The cache was damaged. It is now {damaged}, which you can delete.")
+    with contextlib.closing(Store(path)) as store:
+        count = store.count_replies()
     terminal.write(f"{path}\n{count:,} stored, {path.stat().st_size / 1e6:,.1f} MB\n")

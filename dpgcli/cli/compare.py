@@ -1,43 +1,65 @@
 """`dpg compare`"""
 
-from typing import Annotated
+import sys
+from typing import TYPE_CHECKING
 
-from typer import Option
+from dpgcli.cli.display_options import PromptInput
+from dpgcli.cli.parsing import Options, command
+from dpgcli.errors import InputError
+from dpgcli.settings import Settings
 
-from dpgcli.cli.options import BothOrders, Calls, Force, InputFile, Policy, References, Responder, text_option
+if TYPE_CHECKING:
+    from dpgcli.client.async_client import AsyncClient
 
-_JUDGE = "A chat model, reward:MODEL, or human. [default: $DPG_JUDGE, or the responder]"
+_HELP = {
+    "responder": ("MODEL", "A model that answers. Repeat the option to compare several."),
+    "system": ("TEXT", "A system message, or @FILE. Repeat the option to compare several."),
+    "judge": (
+        "JUDGE",
+        "A chat model, reward:MODEL, FILE.py:FUNCTION, match, sheet:FILE or human. Default: "
+        "$DPG_JUDGE, or the first responder.",
+    ),
+    "output": (
+        "DIR",
+        "The folder for the answers, the verdicts and report.html, or a .csv or .xlsx file for the "
+        "verdicts alone. Default: dpg-compare.",
+    ),
+}
 
 
-def compare(
-    file: InputFile,
-    *,
-    output: Annotated[
-        str, Option("-o", "--output", metavar="DIR", help="For every file it writes.")
-    ] = "dpg-compare",
-    force: Force = False,
-    methods: Annotated[str, Option(metavar="NAME,NAME...", help="The methods to try.")] = "dpg,detailed",
-    baseline: Annotated[
-        str, Option(metavar="NAME", help="The method that each is compared with.")
-    ] = "original",
-    responder: Responder,
-    policy: Policy,
-    judge: Annotated[str | None, text_option("MODEL", _JUDGE)] = None,
-    both_orders: BothOrders = False,
-    references: References = None,
-    json: Annotated[bool, Option("--json", help="Print the figures as JSON.")] = False,
-    calls: Calls,
-) -> None:
-    """Ask, judge and report in one step: does the method help?
+@command(
+    Settings,
+    main=("input", "responder", "system", "methods", "judge", "criteria", "output", "dry_run", "max_cost"),
+    without=("context", "prompts"),
+    repeatable=("responder", "system"),
+    help=_HELP,
+)
+def compare(own: PromptInput, options: Options) -> None:
+    """Find out which model, system message or method answers your prompts best.
+
+    Every combination is a contestant, and the first is the baseline. This runs ask, judge and report in one
+    step.
 
     \b
     Examples:
-      dpg compare -i prompts.csv --responder gpt-4o-mini --judge gpt-4o --dry-run
-      dpg compare -i prompts.csv --responder gpt-4o-mini --judge gpt-4o -o results
+      dpg compare -i prompts.csv -m gpt-6-luna --judge gpt-6.2-sol --dry-run
+      dpg compare -i prompts.csv -m gpt-6-luna -m gpt-5.4-mini -s @old.txt -s @new.txt \\
+        --judge gpt-6.2-sol --criteria "Correct, kind and brief" -o results
     """
-    from dpgcli.cli.comparing import Comparison
+    from dpgcli.cli.ui.report_view import print_report
+    from dpgcli.cli.ui.run_view import RunView
+    from dpgcli.files.source import Source
 
-    names = [name for name in dict.fromkeys(map(str.strip, methods.split(","))) if name and name != baseline]
-    Comparison(file, names, baseline, responder, policy, judge, both_orders, references, force).run(
-        output, calls, json
-    )
+    if not own.input and sys.stdin.isatty():
+        raise InputError("give a file of prompts with -i")
+    setups = {name: options.pop(name) for name in ("responder", "system") if name in options}
+    view = RunView(own, {"output": "dpg-compare", **options})
+    source = Source(own.input or "-", view.settings.encoding)
+
+    async def job(client: "AsyncClient") -> None:
+        report = await client.compare(source, **setups)
+        if not view.settings.dry_run:
+            view.notify(f"The results are in {view.settings.output}\n")
+            print_report(report, "json" if own.json else "text")
+
+    view.execute(job)

@@ -1,43 +1,44 @@
 """`dpg judge`"""
 
-from typing import Annotated, Literal
+from typing import Annotated
 
-from typer import Argument, Option
+from typer import Argument
 
-from dpgcli.cli.options import BothOrders, Calls, Limit, Output, References, text_option
+from dpgcli.cli.display_options import Display
+from dpgcli.cli.parsing import Options, command
+from dpgcli.errors import InputError
+from dpgcli.settings import InputOptions, JudgeOptions, OutputOptions, SamplingOptions, SessionOptions
 
-_JUDGE = (
-    "A chat model, reward:MODEL, or human. [default: $DPG_JUDGE, gpt-4o if there is a key, or a local model]"
+_FILES = "Files of answers to the same prompts. Each is compared with the last. - is standard input."
+
+
+@command(
+    *(JudgeOptions, InputOptions, OutputOptions, SamplingOptions, SessionOptions),
+    main=("judge", "criteria", "both_orders", "output", "dry_run", "max_cost"),
+    without=("derived_field", "all_turns"),
 )
-
-
 def judge(
-    a: Annotated[str, Argument(metavar="A", help="A file of answers; - is stdin.")],
-    b: Annotated[str | None, Argument(metavar="B", help="The answers to compare them with.")] = None,
-    *,
-    judge: Annotated[str | None, text_option("MODEL", _JUDGE)] = None,
-    both_orders: BothOrders = False,
-    prompts: Annotated[
-        str | None, text_option("FILE", "The questions, for answer files that hold none.")
-    ] = None,
-    references: References = None,
-    rubric: Annotated[
-        Literal["intent", "quality"] | None, Option(help="Rate A's rewrites or answers alone.")
-    ] = None,
-    field: Annotated[str | None, text_option("NAME", "The field or column that holds the prompt.")] = None,
-    limit: Limit = None,
-    output: Output,
-    calls: Calls,
+    display: Display, options: Options, files: Annotated[list[str], Argument(metavar="FILE...", help=_FILES)]
 ) -> None:
-    """Compare two files of answers, prompt by prompt.
+    """Have a judge say which of two answers is better, prompt by prompt.
+
+    Without --judge or $DPG_JUDGE, the judge is an OpenAI model if there is a key, and otherwise a local one.
 
     \b
     Examples:
-      dpg judge dpg.jsonl original.jsonl --judge gpt-4o --both-orders | dpg report
-      dpg judge a.jsonl b.jsonl --judge human -o mine.jsonl
-      dpg judge dpg.jsonl --rubric intent --judge gpt-4o | dpg report
+      dpg judge new.jsonl old.jsonl --judge gpt-6.2-sol --both-orders | dpg report
+      dpg judge new.jsonl old.jsonl --judge sheet:pairs.xlsx -o verdicts.jsonl
+      dpg judge answers.jsonl --rubric correct --reference-field gold | dpg report
     """
-    from dpgcli.cli import judging
+    from dpgcli.cli.ui.run_view import RunView
+    from dpgcli.client.judging import judge_batch
+    from dpgcli.files.source import Source
 
-    files = judging.Files(a, b, prompts, references, field, limit)
-    judging.run_judge(files, judge, rubric, both_orders, output, calls)
+    view = RunView(display, options)
+    settings = view.settings
+    if [*files, settings.prompts, settings.references].count("-") > 1:
+        raise InputError("only one of the files can be - (standard input)")
+    sources = [Source(name, settings.encoding) for name in files]
+    view.execute(
+        lambda client: client.run(lambda roles: judge_batch(roles, [*sources]), output=settings.output or "-")
+    )

@@ -1,30 +1,59 @@
 """`dpg report`"""
 
+import sys
+from dataclasses import dataclass
+from pathlib import Path
 from typing import Annotated
 
-from typer import Argument, Option
+from typer import Argument
 
-from dpgcli.cli.options import Force, text_option
+from dpgcli.cli.parsing import command
+from dpgcli.errors import InputError
+from dpgcli.options import option
+
+_FILES = "Verdicts, ratings or answers, or a folder of `compare` or `train`. Default: standard input."
 
 
+@dataclass(frozen=True, kw_only=True)
+class ReportOptions:
+    """Options"""
+
+    json: bool = option(False, "Print the figures as JSON.")
+    markdown: bool = option(False, "Print the report as Markdown.")
+    html: str | None = option(None, "Also write a web page with charts and examples.", "FILE")
+    force: bool = option(False, "Let the page replace a file that is not a dpg report.")
+
+
+@command()
 def report(
-    files: Annotated[
-        list[str] | None,
-        Argument(metavar="FILE...", help="Verdicts, ratings, answers or training runs. [default: stdin]"),
-    ] = None,
-    json: Annotated[bool, Option("--json", help="Print the figures as JSON.")] = False,
-    markdown: Annotated[bool, Option("--markdown", help="Print the report as Markdown.")] = False,
-    html: Annotated[str | None, text_option("FILE", "Also write a page with charts and examples.")] = None,
-    force: Force = False,
+    own: ReportOptions, files: Annotated[list[str] | None, Argument(metavar="FILE...", help=_FILES)] = None
 ) -> None:
-    """Say which side won, how surely, and at what cost.
+    """Say which side won, how sure that is, and what it cost.
 
     \b
     Examples:
       dpg report verdicts.jsonl --html report.html
       dpg judge a.jsonl b.jsonl | dpg report --json
-      dpg report by-gpt-4o.jsonl by-me.jsonl
+      dpg report by-a-model.jsonl by-me.jsonl
     """
-    from dpgcli.cli.reporting import show_report
+    from dpgcli.cli.ui import terminal
+    from dpgcli.cli.ui.report_view import print_report
+    from dpgcli.report.data import ReportData
+    from dpgcli.report.html import as_html, check_page, write_page
+    from dpgcli.report.summary import summary_of
 
-    show_report(files or [], json, markdown, html, force)
+    if own.json + own.markdown + (own.html == "-") > 1:
+        raise InputError("choose one view for standard output")
+    if not files and sys.stdin.isatty():
+        raise InputError("give a file of verdicts or answers, or pipe one in")
+    if own.html:
+        check_page(Path(own.html), own.force)
+    data = ReportData()
+    for name in dict.fromkeys(files or ["-"]):
+        data.read(name)
+    summary = summary_of(data)
+    if own.html == "-":
+        return terminal.write(as_html(summary, data))
+    if own.html:
+        write_page(Path(own.html), summary, data)
+    return print_report(summary, "json" if own.json else "markdown" if own.markdown else "text")

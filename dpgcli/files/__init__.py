@@ -1,1 +1,1 @@
-"""Reading users' files into records, and writing JSONL safely."""
+"""Reading users' files as prompts and answers, and writing records."""

@@ -1,84 +1,109 @@
-"""Files of answers: ours, FastChat's, AlpacaEval's and Arena-Hard's."""
+"""Reading answers: dpg's own, FastChat's, AlpacaEval's, Arena-Hard's, batch results and chat logs."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
+from dataclasses import fields as dataclass_fields
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 from dpgcli.errors import InputError
-from dpgcli.files import formats
 from dpgcli.files.conversations import text_of
-from dpgcli.files.fields import Fields, Layout
-from dpgcli.files.prompts import Blame, Ids, content_id
-from dpgcli.files.source import Source
-from dpgcli.files.tables import Rows
-from dpgcli.records import Answer, Row, is_ours
+from dpgcli.files.fields import Fields, as_text, has_field
+from dpgcli.files.prompt_rows import ANSWER, has_prompt, read_prompt
+from dpgcli.files.reader import Ids, Reader
+from dpgcli.records import Answer, Json, from_json, is_ours
+from dpgcli.settings import InputOptions
 
-ANSWER = ("response", "output", "answer", "choices")
 MODEL = ("model_id", "model", "generator")
-_DETAILS = (
-    *("method", "responder", "policy", "style", "derived_prompt", "derived_response"),
-    *("more_examples", "fallback", "cut_off", "error", "calls"),
-)
+_RESULTS = {field.name for field in dataclass_fields(Answer)} - {"prompt", "calls"}
 
 
-def read_answers(source: Source, layout: Layout, required: bool = True) -> Iterator[Answer]:
-    """The rows of `source`. Without `required`, rows that hold no answer are read too."""
+class Answers(Reader[Answer]):
+    noun = "answers"
+    needs_response = True  # False lets rows of `dpg derive` through
 
-    def wanted(names: Iterable[str]) -> bool:
-        row = dict.fromkeys(names, "")
-        return layout.has_prompt(row) or Fields(row).find(*ANSWER) is not None
+    def wanted(self, names: Iterable[str]) -> bool:
+        names = list(names)
+        return has_prompt(self.options, names) or has_field(
+            names, filter(None, (*ANSWER, self.options.answer_field))
+        )
 
-    rows, answer = formats.read_rows(source, source.lines(), wanted), None
-    for answer in answers_in(rows, layout, source.error, required, source.name):
-        yield answer
-    if not answer:
-        raise InputError(f"{source.name} holds no answers")
-
-
-def answers_in(
-    rows: Rows, layout: Layout, error: Blame, required: bool = True, file_name: str = ""
-) -> Iterator[Answer]:
-    ids = Ids()
-    for number, row in rows:
-        try:
-            answer = answer_in(row, layout, required, file_name)
-            yield replace(answer, prompt=ids.assign(answer.prompt, number))
-        except InputError as cause:
-            raise error(number, str(cause)) from None
+    def read(self, row: Json, ids: Ids, number: int) -> tuple[Answer, Fields]:
+        answer, fields = read_answer(row, self.options, Path(self.name).stem, self.needs_response)
+        answer.prompt = ids.assign(answer.prompt, number)
+        return answer, fields
 
 
-def answer_in(row: Row, layout: Layout, required: bool, file_name: str) -> Answer:
+def read_answer(
+    row: Json, options: InputOptions, file_name: str, required: bool = True
+) -> tuple[Answer, Fields]:
     if is_ours(row):
         if required and "method" not in row:
             raise InputError("this row is not an answer. Answers come from `dpg ask`")
-        prompt, _ = layout.prompt(
-            {name: row[name] for name in row if name not in ("response", *_DETAILS)} | {"calls": []}
-        )
-        details = {name: row[name] for name in _DETAILS if name in row}
-        response = Fields(row).text("response")
+        asked = {name: value for name, value in row.items() if name not in _RESULTS}
+        prompt, fields, _ = read_prompt(asked, options)
+        return from_json(Answer, row, prompt), fields
+    if "custom_id" in row and (isinstance(row.get("result"), dict) or {"response", "error"} <= set(row)):
+        return _batch_result(row, options, file_name)
+    given = Fields(row)
+    if options.answer_field:
+        value = given.named("answer", options.answer_field)
     else:
-        fields = Fields(row)
-        key, model = fields.find(*ANSWER), fields.find(*MODEL)
-        details = {"responder": fields.text(model) if model else Path(file_name).stem}
-        value = fields.left.pop(key) if key else None
-        prompt, talk = layout.prompt(fields.left, required=False)
-        if required and value is None and talk.answer is None and not any(name in row for name in ANSWER):
-            found = ", ".join(map(repr, list(row)[:30]))
-            raise InputError(
-                f"no answer found under {', '.join(ANSWER)} or messages. The fields are: {found}"
-            )
-        response = (talk.answer or "") if value is None else _response(value)
-        if prompt.derivation:
-            details["derived_prompt"] = prompt.derivation.derived_prompt
+        key = given.find(*ANSWER)
+        value = given.named("answer", key) if key else None
+    responder = given.text("model", *MODEL) or file_name
+    prompt, fields, talk = read_prompt(given.left, replace(options, answer_field=None), required=False)
+    fields.taken |= given.taken
+    answer = Answer(prompt=prompt, responder=responder)
+    if value is not None:
+        _read_response(value, answer)
+    elif talk.answer:
+        _read_response({"message": talk.answer}, answer)
+    elif required and not (options.answer_field or any(name in row for name in ANSWER)):
+        raise InputError(
+            f"no answer found. The fields are: {fields.listed}. Name the right one with --answer-field"
+        )
     if not (prompt.id or prompt.prompt):
-        raise InputError("the row has neither an id nor a prompt to be matched by")
-    named = bool(prompt.id) and not prompt.id.startswith(content_id(prompt))
-    return Answer(replace(prompt, derivation=None), response, named, details)
+        raise InputError(
+            f"no prompt or id found. The fields are: {fields.listed}. Name one with --field or --id-field"
+        )
+    answer.derived_prompt = prompt.rewrite.derived_prompt if prompt.rewrite else None
+    return answer, fields
 
 
-def _response(value: object) -> str:
-    if isinstance(value, list) and value and isinstance(value[0], dict):  # choices
-        choice = value[0]
-        turns = choice.get("turns")
-        return text_of(turns[0] if isinstance(turns, list) and turns else choice.get("message", choice))
-    return str(value) if isinstance(value, int | float) else text_of(value)
+def _batch_result(row: Json, options: InputOptions, file_name: str) -> tuple[Answer, Fields]:
+    """A row of the results of OpenAI's or Anthropic's batch API. Only `custom_id` ties it to its request."""
+    prompt, fields, _ = read_prompt({"custom_id": row["custom_id"]}, InputOptions(), required=False)
+    outcome = row.get("response") or row.get("result") or {}
+    body = (
+        (outcome.get("body") or outcome.get("message") or {})
+        if isinstance(outcome, dict)
+        else {"content": outcome}
+    )
+    if not isinstance(body, dict):
+        raise InputError("the result's body is not a JSON object")
+    answer = Answer(prompt=prompt, responder=str(body.get("model") or file_name))
+    if "choices" in body or "content" in body:
+        _read_response(
+            body.get("choices") or {"message": body, "finish_reason": body.get("stop_reason")}, answer
+        )
+    else:
+        answer.error = f"the request failed: {row.get('error') or body.get('error') or outcome}"
+    return answer, fields
+
+
+def _read_response(value: Any, answer: Answer) -> None:
+    """Fill in `answer` from a text, a chat completion or its list of choices."""
+    if isinstance(value, dict) and "choices" in value:
+        value = value["choices"]
+    if isinstance(value, list) and value and isinstance(value[0], dict) and "type" not in value[0]:
+        value = value[0]
+    if isinstance(value, dict) and isinstance(message := value.get("message"), dict):
+        answer.tool_calls = message.get("tool_calls") or None
+        answer.cut_off = value.get("finish_reason") in ("length", "max_tokens") or None
+        value = message.get("content") or ""
+        if isinstance(value, list):  # thinking blocks have no `text`
+            value = [part for part in value if not isinstance(part, dict) or "text" in part]
+    elif isinstance(value, dict) and isinstance(turns := value.get("turns"), list) and turns:
+        value = turns[0]
+    answer.response = as_text(value, "answer") if isinstance(value, int | float) else text_of(value)

@@ -1,136 +1,104 @@
-"""Finding the prompt, its passage and its id among a row's fields, whatever they are called."""
+"""Taking values out of a row by name, in any letter case and at any depth."""
 
-import re
 from collections.abc import Iterable
-from dataclasses import dataclass
-from typing import Any, cast
+from functools import lru_cache
+from typing import Any
 
 from dpgcli.errors import InputError
-from dpgcli.files.conversations import Conversation, read_conversation, read_messages
-from dpgcli.records import Call, Derivation, Prompt, Row, is_ours, require_known_format
-
-PROMPT = ("prompt", "instruction", "question", "text", "turns", "messages", "conversations", "body", "input")
-CONTEXT = ("context", "input")
-ID = ("id", "question_id", "uid", "idx", "key", "custom_id")
-
-# What our own rows hold about a derivation. It is carried over or made anew, so it is not `meta`.
-_DERIVATION = ("v", "style", "policy", "fallback", "error", "calls", "cut_off")
+from dpgcli.records import Json
 
 
-def _plain(name: str) -> str:
-    return name.strip().lower().replace(" ", "_")
+@lru_cache(maxsize=4096)
+def plain_name(name: str) -> str:
+    return name.strip().lower().replace(" ", "_").replace("-", "_")
+
+
+def has_field(names: Iterable[str], wanted: Iterable[str]) -> bool:
+    """Whether one of `wanted`, or the first step of its dotted path, is among `names`."""
+    steps = {plain_name(step) for name in wanted for step in (name, name.partition(".")[0])}
+    return not steps.isdisjoint(map(plain_name, names))
+
+
+def is_blank(value: Any) -> bool:
+    """pandas writes a missing value as NaN, which is the one value that differs from itself."""
+    return value is None or value == [] or value != value or (isinstance(value, str) and not value.strip())
+
+
+def as_text(value: Any, name: str) -> str:
+    if isinstance(value, float) and value.is_integer():
+        return str(int(value))  # pandas writes 1 as 1.0
+    if isinstance(value, list) and all(isinstance(item, str) for item in value):
+        return "\n\n".join(value)
+    if isinstance(value, list | dict):
+        raise InputError(f"{name!r} must be text, not a {type(value).__name__}")
+    return "" if is_blank(value) else str(value)
 
 
 class Fields:
-    """A row whose fields are taken by name, in any letter case. What is left is its `meta`."""
+    """A row whose fields are taken one by one. `left` is what remains, and `taken` what each was used for."""
 
-    def __init__(self, row: Row) -> None:
+    def __init__(self, row: Json) -> None:
         self.left = dict(row)
+        self.taken: dict[str, str] = {}
         # Of "Prompt" and "prompt", the exact spelling counts.
-        self._keys = {_plain(key): key for key in sorted(row, key=lambda key: key == _plain(key))}
+        self._keys = {plain_name(key): key for key in sorted(row, key=lambda key: key == plain_name(key))}
 
     def find(self, *names: str) -> str | None:
-        keys = (self._keys.get(_plain(name)) for name in names)
+        """The row's own spelling of the first of `names` that it has."""
+        keys = (self._keys.get(plain_name(name)) for name in names)
         return next((key for key in keys if key is not None and self.left.get(key) is not None), None)
 
-    def take(self, *names: str) -> Any:
+    def take(self, purpose: str, *names: str) -> Any:
         """The first of `names` that holds something. Blank fields on the way are dropped."""
         for name in names:
-            value = self.left.pop(self._keys.get(_plain(name), name), None)
-            if value is not None and value != [] and not (isinstance(value, str) and not value.strip()):
+            key = self._keys.get(plain_name(name))
+            if key is not None and not is_blank(value := self.left.pop(key, None)):
+                self.taken[purpose] = key
                 return value
         return None
 
-    def text(self, *names: str) -> str:
-        value = self.take(*names)
-        if isinstance(value, float) and (value.is_integer() or value != value):
-            return str(int(value)) if value == value else ""  # pandas writes 1 as 1.0 and nothing as NaN
-        if isinstance(value, list) and all(isinstance(item, str) for item in value):
-            return "\n\n".join(value)
-        if isinstance(value, list | dict):
-            raise InputError(f"{names[0]!r} must be text, not a {type(value).__name__}")
-        return "" if value is None else str(value)
+    def text(self, purpose: str, *names: str) -> str:
+        value = self.take(purpose, *names)
+        return "" if value is None else as_text(value, self.taken[purpose])
 
-
-@dataclass(frozen=True)
-class Layout:
-    """The user's names for fields, where they are not the usual ones."""
-
-    field: str | None = None
-    derived_field: str | None = None
+    def named(self, purpose: str, path: str, keep: bool = False) -> Any:
+        """The field that the user named, which must exist. `a.b.0` is a nested one, and stays in the row."""
+        key = self._keys.get(plain_name(path))
+        if key is not None and key in self.left:
+            self.taken[purpose] = key
+            return self.left[key] if keep else self.left.pop(key)
+        # A row that dpg wrote holds its input's other fields under `meta`.
+        for value in (self.left, self.left.get("meta")):
+            try:
+                value = (
+                    _child(value, path)
+                    if isinstance(value, dict) and path in value
+                    else _descend(value, path)
+                )
+            except LookupError:
+                continue
+            self.taken[purpose] = path
+            return value
+        raise InputError(f"no field {path!r} to take the {purpose} from. The fields are: {self.listed}")
 
     @property
-    def prompt_names(self) -> tuple[str, ...]:
-        return (self.field,) if self.field else PROMPT
+    def listed(self) -> str:
+        return ", ".join(map(repr, list(dict.fromkeys([*self.taken.values(), *self.left]))[:30])) or "none"
 
-    def has_prompt(self, names: Iterable[str]) -> bool:
-        return not set(map(_plain, self.prompt_names)).isdisjoint(map(_plain, names))
 
-    def prompt(self, row: Row, required: bool = True) -> tuple[Prompt, Conversation]:
-        """The prompt in `row`. Its id is empty if the row has none, and so is its text if not `required`."""
-        ours = is_ours(row)
-        if ours:
-            require_known_format(row, "this row")
-        fields = Fields(row)
-        talk = self._conversation(fields, row) if required or self.has_prompt(row) else Conversation("")
-        prompt_id = re.sub(r"^(\d+)\.0$", r"\1", fields.text(*ID).strip())  # a spreadsheet's 1.0 is 1
-        context = fields.text(*CONTEXT)
-        system = "\n\n".join(filter(None, dict.fromkeys([fields.text("system"), talk.system])))
-        history = [*read_messages(fields.take("history") or []), *talk.history]
-        category = fields.text("category") if isinstance(row.get("category", ""), str | int | float) else ""
-        derivation = self._derivation(fields, row if ours else {})
-        meta = fields.left
-        if ours:
-            carried = meta.pop("meta", {})
-            meta = {key: value for key, value in meta.items() if key not in _DERIVATION}
-            meta = {**carried, **meta} if isinstance(carried, dict) else {"meta": carried, **meta}
-        return Prompt(prompt_id, talk.prompt, context, system, history, category, meta, derivation), talk
+def _descend(value: Any, path: str) -> Any:
+    for step in path.split("."):
+        value = _child(value, step)
+    return value
 
-    def _conversation(self, fields: Fields, row: Row) -> Conversation:
-        key = fields.find(*self.prompt_names)
-        if key is None:
-            found = ", ".join(map(repr, list(row)[:30])) or "none"
-            if self.has_prompt(row):
-                raise InputError("the prompt is empty")
-            if self.field:
-                raise InputError(f"no field {self.field!r}. The fields are: {found}")
-            raise InputError(f"no prompt found. The fields are: {found}. Name the right one with --field")
-        value = fields.left.pop(key)
-        if isinstance(value, dict) and "messages" in value:  # the body of a batch request
-            if rest := {name: item for name, item in value.items() if name != "messages"}:
-                fields.left[key] = rest
-            value = value["messages"]
-        if not isinstance(value, str | list):
-            raise InputError(f"{key!r} must be text or a list of messages. Name another field with --field")
-        talk = Conversation(value) if isinstance(value, str) else read_conversation(value)
-        if not talk.prompt.strip():
-            raise InputError(f"the prompt ({key!r}) is empty")
-        if talk.later_turns or talk.answer is not None:
-            fields.left[key] = row[key]
-        return talk
 
-    def _derivation(self, fields: Fields, own: Row) -> Derivation | None:
-        if self.derived_field:
-            holder = fields if fields.find(self.derived_field) else Fields(own.get("meta", {}))
-            if not holder.find(self.derived_field):
-                raise InputError(f"no field {self.derived_field!r} to take the rewrite from")
-            return Derivation(holder.text(self.derived_field))
-        rewrite = fields.text("derived_prompt")
-        if not own:
-            return Derivation(rewrite) if rewrite else None
-        # A failed answer is worth another try. A failed derivation is not the next command's to redo.
-        is_derivation = "method" not in own
-        if not rewrite and not (is_derivation and "style" in own):
-            return None
-        return Derivation(
-            rewrite or None,
-            own.get("style"),
-            own.get("policy"),
-            own.get("fallback") if is_derivation else None,
-            own.get("error") if is_derivation else None,
-            [
-                cast(Call, call)
-                for call in own["calls"]
-                if isinstance(call, dict) and call.get("step") == "derive"
-            ],
-        )
+def _child(value: Any, step: str) -> Any:
+    if isinstance(value, list) and step.isdecimal():
+        return value[int(step)]
+    if not isinstance(value, dict):
+        raise LookupError
+    return (
+        value[step]
+        if step in value
+        else {plain_name(key): item for key, item in value.items()}[plain_name(step)]
+    )

@@ -1,96 +1,198 @@
-"""CSV and TSV as spreadsheets export them: any usual delimiter, and perhaps a title above the header."""
+"""CSV, TSV and workbooks as people save them: any usual delimiter, and perhaps a title above the header."""
 
 import csv
+import warnings
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from itertools import chain, islice
-from typing import NamedTuple
+from typing import Any
 
+from dpgcli.errors import InputError
 from dpgcli.files.source import MAX_ROW, Source
-from dpgcli.records import Row
+from dpgcli.records import Json
 
 TITLE_LINES = 20  # how far down a table's header may be
+MAX_WORKBOOK = 2**30  # bytes, unpacked
+_DELIMITERS = ",;\t|"
 
-Rows = Iterator[tuple[int, Row]]
+# Each row with its line number. A row that cannot be read is the cause, so that it can be skipped.
+Rows = Iterator[tuple[int, Json | str]]
 # Whether a row with these field names holds what the reader is after.
 Wanted = Callable[[Iterable[str]], bool]
+Cells = Iterator[tuple[int, list[str] | str]]
 
 
-class Header(NamedTuple):
-    place: int  # among the lines
-    delimiter: str
-    names: list[str]
-
-    @property
-    def filled(self) -> list[str]:
-        return [name for name in self.names if name]
+def looks_like_names(cells: list[str]) -> bool:
+    """Whether the cells are column names, and not a sentence that was split at its commas."""
+    return all(len(cell.split()) <= 3 and cell[:1] != " " and not set(cell) & set("?!:") for cell in cells)
 
 
-def is_bare(names: list[str]) -> bool:
-    return len(names) > 1 and not any(" " in name for name in names)
+def is_header_line(line: str, wanted: Wanted) -> bool:
+    """Whether the first line of a text that is not named as a table can only be a header."""
+    readings = (_split(line, delimiter) for delimiter in _DELIMITERS)
+    return any(looks_like_names(cells) and wanted(cells) for cells in readings)
 
 
-def _readings(lines: list[str]) -> Iterator[Header]:
-    """Each line as a header, with each delimiter."""
-    for place, line in enumerate(lines):
-        for delimiter in ",;\t|" if len(line) < csv.field_size_limit() else "":
-            cells = next(csv.reader([line], delimiter=delimiter), [])
-            yield Header(place, delimiter, [cell.strip() for cell in cells])
-
-
-def find_header(lines: list[str], wanted: Wanted) -> Header | None:
-    """The line that names a wanted column."""
-    found, widest = [], Counter[str]()
-    for header in _readings(lines):
-        # Under a line as full as itself it is a row, in which some cell happens to say "Question".
-        is_row = 1 < widest[header.delimiter] >= len(header.filled) and not is_bare(header.filled)
-        if wanted(header.names) and not is_row:
-            found.append(header)
-        if f"{header.delimiter} " not in lines[header.place]:  # else it may be a title, in prose
-            widest[header.delimiter] = max(widest[header.delimiter], len(header.filled))
-    # A title that reads "Question" is not the header when one with several columns follows it.
-    several = (header for header in found if is_bare(header.filled))
-    return next(several, max(found, key=lambda header: (-header.place, len(header.names)), default=None))
-
-
-def _likely_header(lines: list[str]) -> Header:
-    """The first of the fullest lines of the commonest shape, so that an error can list the real columns."""
-    readings = [header for header in _readings(lines) if header.filled]
-    shapes = Counter((header.delimiter, len(header.names)) for header in readings if len(header.names) > 1)
-    for shape, count in shapes.most_common(1):
-        if count > 1 or len(lines) == 1:
-            alike = (header for header in readings if (header.delimiter, len(header.names)) == shape)
-            return max(alike, key=lambda header: len(header.filled))
-    return readings[0] if readings else Header(0, ",", [])
-
-
-def read_table(source: Source, lines: Iterator[str], wanted: Wanted) -> Rows:
+def read_delimited(source: Source, lines: Iterator[str], wanted: Wanted) -> Rows:
     csv.field_size_limit(MAX_ROW)
-    head = list(islice(lines, TITLE_LINES if source.suffix in (".csv", ".tsv") else 1))
-    head += [] if head[-1].strip() else list(islice(lines, TITLE_LINES))
-    start, delimiter, names = find_header(head, wanted) or _likely_header(head)
-    if len(names) == 1:
-        delimiter = "\0"  # in a lone column, commas are text
+    head = list(islice(lines, TITLE_LINES))
+    readings = {delimiter: [_split(line, delimiter) for line in head] for delimiter in _DELIMITERS}
+    headers = {delimiter: _find_header(rows, wanted) for delimiter, rows in readings.items()}
+
+    def merit(delimiter: str) -> tuple[bool, int]:
+        names = readings[delimiter][headers[delimiter]]
+        return wanted(names), _filled(names)
+
+    delimiter = max(_DELIMITERS, key=merit)
+    start = headers[delimiter]
+    names = readings[delimiter][start]
+    records = _records(source, chain(head[start + 1 :], lines), start + 2, delimiter, len(names))
+    return _named(source, start + 1, names, records, f"Quote text that holds {delimiter!r}")
+
+
+def read_workbook(source: Source, wanted: Wanted, sheet: str | None) -> Rows:
+    sheets = read_sheets(source)
+    if sheet and sheet not in sheets:
+        raise InputError(f"{source.name} has no sheet {sheet!r}. Its sheets are: {', '.join(sheets)}")
+    heads = {name: list(islice(sheets[name], TITLE_LINES)) for name in ([sheet] if sheet else sheets)}
+    starts = {name: _find_header(head, wanted) for name, head in heads.items() if any(map(any, head))}
+    found = [name for name, start in starts.items() if wanted(heads[name][start])]
+    if len(found) > 1:
+        raise InputError(
+            f"{source.name} has rows on several sheets ({', '.join(found)}). Choose one with --sheet"
+        )
+    if not starts:
+        return iter(())
+    name = next(iter(found or starts))
+    head, start = heads[name], starts[name]
+    records = enumerate(chain(head[start + 1 :], sheets[name]), start + 2)
+    return _named(source, start + 1, head[start], records, "")
+
+
+def read_sheets(source: Source) -> dict[str, Iterator[list[str]]]:
+    """The rows of each visible sheet, as text. A formula gives the value that was saved with it."""
+    import zipfile
+
+    import openpyxl
+    from openpyxl.utils.escape import unescape
+
+    def rows(sheet: Any) -> Iterator[list[str]]:
+        sheet.reset_dimensions()  # some programs write wrong ones
+        try:
+            for row in sheet.iter_rows(values_only=True):
+                yield ["" if cell is None else unescape(str(cell)) for cell in row]
+        except Exception as error:  # the XML parser's, and the archive's
+            raise InputError(f"{source.name} is damaged: {error}") from None
+
+    try:
+        if sum(member.file_size for member in zipfile.ZipFile(source.bytes).infolist()) > MAX_WORKBOOK:
+            raise ValueError(f"unpacked, it is past the limit of {MAX_WORKBOOK:,} bytes")
+        with warnings.catch_warnings(action="ignore"):  # about styles and extensions, which are not read
+            workbook = openpyxl.load_workbook(source.bytes, read_only=True, data_only=True)
+    except Exception as error:
+        raise InputError(f"cannot read {source.name} as a workbook: {error}") from None
+    return {sheet.title: rows(sheet) for sheet in workbook.worksheets if sheet.sheet_state == "visible"}
+
+
+def _split(line: str, delimiter: str) -> list[str]:
+    return next(csv.reader([line], delimiter=delimiter), []) if len(line) < csv.field_size_limit() else []
+
+
+def _filled(cells: list[str]) -> int:
+    return sum(bool(cell.strip()) for cell in cells)
+
+
+def _find_header(rows: list[list[str]], wanted: Wanted) -> int:
+    """The index of the header among a table's first rows.
+
+    A title is narrower than its table, so the header is the first row as wide as any. A cell further down
+    that happens to say "Question" does not make its row the header:
+
+        Ticket,Type,Text
+        1,Question,Refund?
+    """
+    widths = [_filled(row) if looks_like_names(row) or wanted(row) else 0 for row in rows]
+    named = [at for at, row in enumerate(rows) if wanted(row)]
+    for at in named:
+        is_data = 1 < max(widths[:at], default=0) >= widths[at] and not _is_below_title(rows, at)
+        is_title = any(
+            widths[later] > widths[at] and looks_like_names(rows[later]) for later in named if later > at
+        )
+        if not (is_data or is_title):
+            return at
+    return (
+        widths.index(max(widths))
+        if any(widths)
+        else next((at for at, row in enumerate(rows) if _filled(row)), 0)
+    )
+
+
+def _is_below_title(rows: list[list[str]], at: int) -> bool:
+    """Whether an empty row sets a row of plain words apart from a short title."""
+    is_words = looks_like_names(rows[at]) and not any(map(str.isdigit, "".join(rows[at])))
+    return is_words and not _filled(rows[at - 1]) and sum(map(any, rows[:at])) <= 2
+
+
+def _records(source: Source, lines: Iterator[str], number: int, delimiter: str, width: int) -> Cells:
+    """Each record's cells. One record spans several lines if a quoted cell holds a line break."""
+    delimiter = delimiter if width > 1 else "\0"  # in a lone column, commas are text
+    taken: list[str] = []
+    reader = csv.reader(_copied(lines, taken), delimiter=delimiter, strict=True, skipinitialspace=True)
+    while True:
+        try:
+            cells: list[str] | str = next(reader)
+            if len(taken) > 1 and _look_like_rows(taken, delimiter, width):
+                cells = f"a quotation mark joins this line to the next {len(taken) - 1}, which look like rows"
+        except StopIteration:
+            return
+        except csv.Error as error:
+            if "limit" in str(error):
+                raise source.too_long(number) from None
+            cells = "a quotation mark is not closed where its cell ends"
+            # Programs that write tabs or a lone column often do not quote, so there the marks are text.
+            if delimiter in "\t\0" and len(taken) == 1:
+                cells = taken[0].split(delimiter)
+        if isinstance(cells, str):
+            cells = f'{cells}. Put the cell in quotation marks, and write " inside it as ""'
+            if len(taken) > 1:  # to skip this row would be to skip those after it too
+                raise source.error(number, cells)
+        yield number, cells
+        number += len(taken)
+        taken.clear()
+
+
+def _copied(lines: Iterator[str], into: list[str]) -> Iterator[str]:
+    for line in lines:
+        into.append(line)
+        yield line
+
+
+def _look_like_rows(lines: list[str], delimiter: str, width: int) -> bool:
+    """Whether each line has a cell for every column. Prose has commas too, so there it must be numbered."""
+    rows = [line.split(delimiter) for line in lines]
+    numbered = {row[0].isdigit() for row in rows}
+    alike = numbered == {True} or (delimiter == "\t" and len(numbered) == 1)
+    return alike and all(len(row) == width and row[0].strip() for row in rows)
+
+
+def _named(source: Source, header_line: int, header: list[str], records: Cells, remedy: str) -> Rows:
+    names = [name.strip() for name in header]
     for name, count in Counter(filter(None, names)).items():
         if count > 1:
-            raise source.error(start + 1, f"two columns are named {name!r}. Rename one")
-    keys = [name or f"column {index}" for index, name in enumerate(names, 1)]
-    body = chain(head[start + 1 :], lines)
-    reader = csv.reader(body, delimiter=delimiter, strict=True, skipinitialspace=True)
-    number = start + 2
-    try:
-        for record in reader:
-            cells = [cell.strip() for cell in record]
-            if any(cells[len(names) :]):
-                cause = f"{len(cells)} cells under {len(names)} columns. Quote text that holds {delimiter!r}"
-                raise source.error(number, cause)
-            if any(cells) and cells != names:
-                cells += [""] * (len(names) - len(cells))
-                row = zip(keys, names, cells, strict=False)
-                yield number, {key: cell for key, name, cell in row if name or cell}
-            number = start + 2 + reader.line_num
-    except csv.Error as error:
-        if "limit" in str(error):
-            raise source.too_long(number) from None
-        cause = 'a quotation mark is not closed where its cell ends. Inside a quoted cell, write " as ""'
-        raise source.error(number, cause) from None
+            raise source.error(header_line, f"two columns are named {name!r}. Rename one")
+    for number, record in records:
+        if isinstance(record, str):
+            yield number, record
+            continue
+        cells = [cell.strip() for cell in record]
+        if remedy and any(cells[len(names) :]):
+            yield number, f"{len(cells)} cells under {len(names)} columns. {remedy}"
+        elif sorted(cells) == sorted(names):  # the header of another file that was joined to this one
+            names = cells
+        elif any(cells):
+            size = max(len(names), len(cells))
+            columns = zip(names + [""] * (size - len(names)), cells + [""] * (size - len(cells)), strict=True)
+            yield (
+                number,
+                {name or f"column {at}": cell for at, (name, cell) in enumerate(columns, 1) if name or cell},
+            )

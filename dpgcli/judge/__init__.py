@@ -1,1 +1,1 @@
-"""Comparing answers in pairs, and rating them one at a time."""
+"""The judges, which compare answers in pairs or rate them one at a time."""

@@ -1,14 +1,18 @@
 """From the string that names a model to where it runs."""
 
+import ipaddress
 import os
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Literal
 from urllib.parse import urlsplit
 
 from dpgcli.errors import InputError
 from dpgcli.models import catalog
+from dpgcli.models.prices import FREE, Price, listed_price
+from dpgcli.models.role_options import RoleOptions
+from dpgcli.records import Json
 
 DEFAULT_LOCAL = "HuggingFaceTB/SmolLM2-360M-Instruct"
 OPENAI_URL = "https://api.openai.com/v1"
@@ -27,13 +31,37 @@ class Spec:
     model: str  # as its loader or server knows it
     endpoint: str = ""  # a URL, or a provider with the variables that redirect it
     key_variable: str = ""
-    price: catalog.Price | None = None
+    price: Price | None = None
     thinks: bool = False
+    max_output_tokens: int | None = None
+    params: Json = field(default_factory=dict)
+    headers: dict[str, str] = field(default_factory=dict)
+    key: str = ""  # given as an argument, in place of the variable's
+    secrets_for_all: bool = False
+
+    @property
+    def self_hosted(self) -> bool:
+        """Whether the model runs in this process or on the user's own network, with no rate limit."""
+        if self.kind != "server":
+            return self.kind == "local"
+        host = urlsplit(self.endpoint).hostname or ""
+        try:
+            return ipaddress.ip_address(host).is_private
+        except ValueError:
+            return "." not in host
 
 
-def parse(name: str, role: str) -> Spec:
-    """`role` (responder, policy or judge) picks the variable that holds a server's key."""
-    name = name.strip()
+def parse(name: str, role: str, given: RoleOptions | None = None) -> Spec:
+    """Where the model called `name` runs. `role` (responder, policy or judge) picks a server's key."""
+    given = given or RoleOptions()
+    spec = _locate(name.strip(), role, given.params)
+    if spec.kind == "local":
+        return replace(spec, params=given.params)
+    spec = replace(spec, headers=given.headers, key=given.key, secrets_for_all=given.secrets_for_all)
+    return replace(spec, params=given.params, price=given.price or spec.price)
+
+
+def _locate(name: str, role: str, params: Json) -> Spec:
     if not name.isprintable():
         raise InputError(f"the model name {name!r} holds a control character")
     if server := _SERVER.fullmatch(name):
@@ -48,12 +76,19 @@ def parse(name: str, role: str) -> Spec:
         folder = os.path.expanduser(bare)  # noqa: PTH111 (Path.expanduser raises on an unknown user)
         if not is_model_folder(folder):
             raise InputError(f"{bare} is not a model's folder: it has no config.json or adapter_config.json")
-        return Spec(name, "local", str(Path(folder).resolve()), price=catalog.FREE)
-    if bare == name and (remote := _remote(name)):
+        return Spec(name, "local", str(Path(folder).resolve()), price=FREE)
+    if bare == name and (remote := _remote(name, params)):
         return remote
     if not _HUB.fullmatch(bare):
         raise InputError(f"{name!r} is not a provider's model, a Hugging Face name or a model's folder")
-    return Spec(name, "local", bare, price=catalog.FREE)
+    return Spec(name, "local", bare, price=FREE)
+
+
+def canonical(name: str) -> str:
+    """One spelling for a model, however it is reached: `hf:Org/Name` and `name@URL` both give `name`."""
+    bare = re.split(r"@https?://", name)[0].rstrip("/\\")
+    bare = re.sub(r"[/\\]snapshots[/\\]\w+$", "", bare)  # a folder of the Hugging Face cache
+    return re.split(r"[/\\]|--|^(?:reward:)?hf:|^reward:", bare)[-1].lower()
 
 
 def is_model_folder(path: str) -> bool:
@@ -61,7 +96,7 @@ def is_model_folder(path: str) -> bool:
     return bool(path) and any(map(os.path.isfile, files))
 
 
-def _remote(name: str) -> Spec | None:
+def _remote(name: str, params: Json) -> Spec | None:
     prefix, slash, rest = name.partition("/")
     base_url = os.environ.get("OPENAI_BASE_URL", "").strip() or os.environ.get("OPENAI_API_BASE", "").strip()
     known = catalog.entry(name)
@@ -75,14 +110,15 @@ def _remote(name: str) -> Spec | None:
         provider, model = "anthropic", name
     else:
         return None
-    price, thinks = catalog.price(known), catalog.thinks(name, known)
+    price, thinks = listed_price(name, known, params), catalog.thinks(name, known, params)
+    most = known.get("max_output_tokens")
     if provider == "openai" and known.get("mode", "chat") == "chat":
         url = _url(base_url or OPENAI_URL, "OPENAI_API_KEY")
-        return Spec(name, "openai", model, url, "OPENAI_API_KEY", price, thinks)
+        return Spec(name, "openai", model, url, "OPENAI_API_KEY", price, thinks, most)
     if provider.startswith("ollama") and not price:
-        price = None if "cloud" in name else catalog.FREE
+        price = None if "cloud" in name else FREE
     model = name if slash or known else f"{provider}/{name}"
-    return Spec(name, "litellm", model, _provider_endpoint(provider), price=price, thinks=thinks)
+    return Spec(name, "litellm", model, _provider_endpoint(provider), "", price, thinks, most)
 
 
 def _url(url: str, key_variable: str) -> str:

@@ -1,99 +1,135 @@
-"""The models of one run, with the cache, budget and pace that they share."""
+"""The models of one client, with the cache, the budget and the rate limits that they share."""
 
 import asyncio
 from collections import defaultdict
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 from dpgcli.errors import InputError, require_extra
-from dpgcli.models import names
-from dpgcli.models.base import Backend, Model, Reward
-from dpgcli.models.cache import Cache, cache_path
-from dpgcli.models.estimate import Estimator
-from dpgcli.models.ledger import Budget, Usage
-from dpgcli.models.local.weights import INT8, is_downloaded, locate
-from dpgcli.models.remote.pace import Pace
-from dpgcli.models.stored import StoredModel
+from dpgcli.models import catalog, names
+from dpgcli.models.base import THINKING_TOKENS, Backend, Sampling
+from dpgcli.models.budget import Budget, RowPacer, Usage
+from dpgcli.models.cache import Store, cache_path
+from dpgcli.models.cached import CachedModel, ReplyCache
+from dpgcli.models.dry_run import Estimator
+from dpgcli.models.local.weights import INT8, Weights, is_downloaded, locate
+from dpgcli.models.remote.rate_limiter import RateLimiter
+from dpgcli.models.role_options import for_role
+from dpgcli.settings import SessionOptions
 
+# Local models take turns on one thread: each step already uses every core, or the whole GPU.
+COMPUTE = ThreadPoolExecutor(1, "dpg-compute")
 
-@dataclass(frozen=True, slots=True)
-class Limits:
-    max_cost: float | None = None
-    rpm: float | None = None
-    timeout: float = 300.0
-    retries: int = 6
-    cache: bool = True
-    dry_run: bool = False
+_LONG_PROMPT = 4000  # tokens
 
 
 class Session:
-    def __init__(self, limits: Limits, notify: Callable[[str], None] = lambda notice: None) -> None:
-        self.limits = limits
+    """With `stop_on_failures`, a model that fails call after call stops the run, as a batch job should."""
+
+    def __init__(
+        self,
+        options: SessionOptions,
+        notify: Callable[[str], None] = lambda notice: None,
+        stop_on_failures: bool = True,
+    ) -> None:
+        self.options = options
         self.notify = notify
         self.usage = Usage()
-        self._budget = Budget(limits.max_cost)
-        self._paces: dict[str, Pace] = defaultdict(lambda: Pace(limits.rpm))
-        self.cache = Cache(cache_path()) if limits.cache else None
-        self._models: dict[names.Spec, StoredModel] = {}
-        # Local models take turns on one thread: each step already uses every core, or the whole GPU.
-        self.compute = ThreadPoolExecutor(1, "dpg-compute")
+        self._stop_on_failures = stop_on_failures
+        self._budget = Budget(options.max_cost)
+        self._limiters: dict[str, RateLimiter] = defaultdict(lambda: RateLimiter(options.rpm))
+        self._cache = ReplyCache(Store(cache_path()) if options.cache else None, self.usage, options.refresh)
+        self._loaded: dict[tuple[Weights, bool], asyncio.Future[Backend]] = {}
+        self.models: dict[str, CachedModel] = {}
 
-    def model(self, name: str, role: str) -> Model:
-        """The model called `name`. Nothing is loaded or connected until a reply is not in the cache."""
-        spec = names.parse(name, role)
-        if self.limits.max_cost is not None and spec.price is None:
-            raise InputError(f"--max-cost cannot hold: the price of {name} is unknown. Use --limit instead")
-        if spec not in self._models:
-            self._models[spec] = self._local(spec, self.cache) if spec.kind == "local" else self._remote(spec)
-        return self._models[spec]
+    def model(self, name: str, *roles: str) -> CachedModel:
+        """The model called `name`. Nothing is loaded or connected until a reply is not in the cache.
 
-    def reward(self, name: str, stored: bool = True) -> Reward:
+        A model that stands in for another role has both: its own first, and then the other.
+        """
+        spec = names.parse(name, roles[0], for_role(self.options, roles))
+        if (known := repr(spec)) not in self.models:
+            self._check(spec)
+            self.models[known] = self._local(spec) if spec.kind == "local" else self._remote(spec)
+        return self.models[known]
+
+    def reward_model(self, name: str) -> CachedModel:
+        """A local model that replies to a question and an answer with one score."""
         spec = replace(names.parse(f"hf:{name.removeprefix('hf:')}", "judge"), name=f"reward:{name}")
-        if spec not in self._models:
-            self._models[spec] = self._local(spec, self.cache if stored else None, scorer=True)
-        return self._models[spec]
+        if spec.name not in self.models:
+            self.models[spec.name] = self._local(spec, scorer=True)
+        return self.models[spec.name]
 
     @property
     def default_concurrency(self) -> int:
-        """Rows in flight: enough to fill a local batch, or few enough for a provider's lowest limits."""
-        return 64 if all(spec.kind == "local" for spec in self._models) else 16
+        """Rows in flight: enough to fill a batch, or few enough for a provider's lowest limits."""
+        return 64 if all(model.spec.self_hosted for model in self.models.values()) else 16
 
-    def _local(self, spec: names.Spec, cache: Cache | None, scorer: bool = False) -> StoredModel:
+    def row_pacer(self, calls_per_row: int, sampling: Sampling) -> RowPacer:
+        specs = (model.spec for model in self.models.values())
+        costs = (
+            s.price.worst_cost(_LONG_PROMPT, sampling.limit(THINKING_TOKENS * s.thinks))
+            for s in specs
+            if s.price
+        )
+        return RowPacer(self._budget, max(costs, default=0.0), calls_per_row)
+
+    def _check(self, spec: names.Spec) -> None:
+        if self.options.max_cost is not None and not (spec.price and spec.price.bounded):
+            cause = "has charges that no request can limit" if spec.price else "has no known price"
+            raise InputError(
+                f"--max-cost cannot hold: {spec.name} {cause}. Give one with --price, or use --limit"
+            )
+        for other in (model.spec for model in self.models.values()):
+            if spec.endpoint != other.endpoint and spec.secrets_for_all and other.secrets_for_all:
+                raise InputError(
+                    f"a header or key that names no role would go to both {other.name} and {spec.name}. "
+                    "Aim it at one, as in --header 'responder:X-Token: abc'"
+                )
+        if spec.kind in ("openai", "litellm") and (notice := catalog.retirement_notice(spec.name)):
+            self.notify(notice)
+
+    def _local(self, spec: names.Spec, scorer: bool = False) -> CachedModel:
         weights = locate(spec.model)
 
         async def start() -> Backend:
-            if self.limits.dry_run:
+            if self.options.dry_run:
                 return Estimator(spec, self.usage)
-            require_extra("local", f"The local model {spec.name}", "torch", "transformers", "peft")
+            require_extra("local", f"The local model {spec.name}", "torch", "transformers", "peft", "numba")
             if not is_downloaded(weights.base):
                 self.notify(f"Downloading {weights.base.source} from Hugging Face. This happens once.")
-            return await asyncio.get_running_loop().run_in_executor(self.compute, load)
+            if (weights, scorer) not in self._loaded:  # it may play several roles, under several names
+                self._loaded[weights, scorer] = asyncio.get_running_loop().run_in_executor(COMPUTE, load)
+            return await asyncio.shield(self._loaded[weights, scorer])
 
         def load() -> Backend:
             from dpgcli.models.local.model import LocalModel
             from dpgcli.models.local.reward import RewardModel
 
-            return (RewardModel if scorer else LocalModel).load(weights, self.compute, self.usage)
+            return (RewardModel if scorer else LocalModel).load(weights, COMPUTE, self.usage)
 
-        identity = [*weights.identity, *["reward"] * scorer]
+        identity = [*weights.identity, "reward"] if scorer else weights.identity
         int8_identity = [*identity, INT8] if weights.may_use_int8 else None
-        return StoredModel(spec.name, True, identity, start, cache, self.usage, int8_identity)
+        return CachedModel(spec, start, self._cache, identity, int8_identity)
 
-    def _remote(self, spec: names.Spec) -> StoredModel:
+    def _remote(self, spec: names.Spec) -> CachedModel:
         async def start() -> Backend:
-            if self.limits.dry_run:
+            if self.options.dry_run:
                 return Estimator(spec, self.usage)
+            # Importing a provider's library takes up to seconds, which must not hold up the event loop.
+            return await asyncio.to_thread(connect)
+
+        def connect() -> Backend:
             from dpgcli.models.remote.model import RemoteModel
 
-            limits, pace = self.limits, self._paces[spec.endpoint]
-            return RemoteModel(spec, limits.timeout, limits.retries, pace, self._budget, self.usage)
+            limiter = self._limiters[spec.endpoint]
+            return RemoteModel(spec, self.options, limiter, self._budget, self.usage, self._stop_on_failures)
 
-        return StoredModel(spec.name, False, [spec.endpoint, spec.model], start, self.cache, self.usage)
+        return CachedModel(spec, start, self._cache, [spec.endpoint, spec.model])
 
     async def aclose(self) -> None:
-        for model in self._models.values():
+        for model in self.models.values():
             await model.close()
-        self.compute.shutdown(wait=False, cancel_futures=True)
-        if self.cache:
-            self.cache.close()
+        if self._cache.store:
+            self._cache.store.close()

@@ -1,1 +1,1 @@
-"""What verdicts, ratings and answers add up to, and the views of it."""
+"""From verdicts and ratings to figures, and from those to text, Markdown and a web page."""

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from dpgcli.records import Row
+from dpgcli.records import Json
 
 _FIGURES = {
     "reward": "reward {:.3f}",
@@ -39,7 +39,7 @@ class Chart(NamedTuple):
     steps: int
 
 
-def describe(row: Row) -> str:
+def describe(row: Json) -> str:
     parts = [form.format(row[name]) for name, form in _FIGURES.items() if row.get(name) is not None]
     return (
         ", ".join([*parts, *([f"{row['failed']} failed ({row['error']})"] if row.get("failed") else [])])
@@ -47,7 +47,7 @@ def describe(row: Row) -> str:
     )
 
 
-def charts(metrics: list[Row], most_points: int = 200) -> Iterator[Chart]:
+def charts(metrics: list[Json], most_points: int = 200) -> Iterator[Chart]:
     steps = max((row["step"] for row in metrics), default=0) or 1
     for title, sources in _CHARTS.items():
         series = {
@@ -80,7 +80,7 @@ def _thinned(points: list[tuple[float, float]], most: int) -> list[tuple[float, 
     return [(group[-1][0], sum(value for _, value in group) / len(group)) for group in groups]
 
 
-def chart_lines(metrics: list[Row], width: int) -> Iterator[str]:
+def chart_lines(metrics: list[Json], width: int) -> Iterator[str]:
     """Each series as one line of blocks, on its chart's scale."""
     for chart in charts(metrics, max(10, width - 32)):
         yield f"{chart.title} ({chart.low:.3g} to {chart.high:.3g})"

@@ -3,16 +3,34 @@
 import base64
 import hashlib
 from importlib.resources import files
+from pathlib import Path
 from typing import Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from dpgcli.records import Row
+from dpgcli.errors import InputError
+from dpgcli.files.output import write_whole
+from dpgcli.records import Json
 from dpgcli.report.curves import charts
-from dpgcli.report.gather import Gathered
+from dpgcli.report.data import ReportData
 from dpgcli.report.tables import tables, titles
 
 MAX_TEXT = 20_000  # characters of one text in the browser of examples
+_OUR_PAGE = b'<meta name="generator" content="dpg">'
+
+
+def check_page(path: Path, force: bool) -> None:
+    """Raise if writing a page at `path` would replace something that is not one."""
+    if not force and path.is_file():
+        with path.open("rb") as file:
+            if (start := file.read(1024)) and _OUR_PAGE not in start:
+                raise InputError(
+                    f"not replacing {path}: it is not a dpg report. Choose another name, or pass --force"
+                )
+
+
+def write_page(path: Path, report: Json, data: ReportData) -> None:
+    write_whole(path, as_html(report, data).encode(errors="backslashreplace").decode())  # for lone surrogates
 
 
 def _text(value: Any) -> str:
@@ -20,7 +38,7 @@ def _text(value: Any) -> str:
     return text if len(text) <= MAX_TEXT else f"{text[:MAX_TEXT]}\n[{len(text) - MAX_TEXT:,} more characters]"
 
 
-def _example(row: Row) -> Row:
+def _example(row: Json) -> Json:
     side_fields = ("response", "derived_prompt", "derived_response", "fallback", "cut_off")
     return {
         **{
@@ -35,7 +53,7 @@ def _example(row: Row) -> Row:
     }
 
 
-def as_html(report: Row, gathered: Gathered) -> str:
+def as_html(report: Json, gathered: ReportData) -> str:
     script = (files("dpgcli.report") / "page/examples.js").read_text(encoding="utf-8")
     examples = [
         {

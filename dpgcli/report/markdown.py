@@ -2,7 +2,7 @@
 
 import re
 
-from dpgcli.records import Row
+from dpgcli.records import Json
 from dpgcli.report.tables import tables
 
 # What could start markup, a link or a mention; and, at the start, a list.
@@ -13,7 +13,7 @@ def _text(text: str) -> str:
     return _MARKUP.sub(r"\\\g<0>", " ".join(text.split()))
 
 
-def as_markdown(report: Row) -> str:
+def as_markdown(report: Json) -> str:
     blocks = [_text(comparison["conclusion"]) for comparison in report["comparisons"]]
     for table in tables(report):
         head, *body = (f"| {' | '.join(map(_text, row))} |" for row in (table.columns, *table.rows))

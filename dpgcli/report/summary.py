@@ -1,25 +1,25 @@
 """The report itself, as plain data. `--json` prints it, and every other view is drawn from it."""
 
+import os
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import combinations
 from typing import Any
 
-from dpgcli.judge.pairwise import OTHER
-from dpgcli.judge.reliability import UNRELIABLE
-from dpgcli.records import Row
+from dpgcli.judge.reliability import known_weakness
+from dpgcli.records import OTHER_SIDE, Json
 from dpgcli.report import statistics
-from dpgcli.report.gather import Contest, Gathered, Spending, Verdict
+from dpgcli.report.data import Contest, ReportData, Spending, Verdict
 
 _SCORES = {"a": 1.0, "tie": 0.5, "b": 0.0}
 LOPSIDED = 20  # points from 50 at which a liking for one position is the main finding
 
 
-def summary_of(gathered: Gathered) -> Row:
+def summary_of(gathered: ReportData) -> Json:
     contests = list(gathered.contests.values())
     sides = [side for c in contests for side in zip((c.a, c.b), c.sides, strict=True)]
     sides += [(label, spending) for (_, label), spending in gathered.answers.items()]
-    methods: list[Row] = []
+    methods: list[Json] = []
     for label, spending in sides:
         if (
             method := {"label": label, **_per_row(spending)}
@@ -43,7 +43,7 @@ def _rounded(value: Any) -> Any:
     return float(f"{value:.8g}") if isinstance(value, float) else value
 
 
-def _counts(verdicts: Sequence[Verdict]) -> Row:
+def _counts(verdicts: Sequence[Verdict]) -> Json:
     count = Counter(verdict.winner for verdict in verdicts)
     valid = count["a"], count["b"], count["tie"]
     rate = statistics.win_rate(*valid)
@@ -59,7 +59,7 @@ def _counts(verdicts: Sequence[Verdict]) -> Row:
     }
 
 
-def _comparison(contest: Contest) -> Row:
+def _comparison(contest: Contest) -> Json:
     valid = [verdict for verdict in contest.verdicts if verdict.winner != "invalid"]
     length_a, length_b = (sum(verdict.lengths[side] for verdict in valid) for side in (0, 1))
     adjusted = _length_adjusted(valid)
@@ -104,13 +104,13 @@ def _length_adjusted(valid: list[Verdict]) -> list[float] | None:
     return [50 + (rate - 50) * len(judged) / len(valid) for rate in fitted] if fitted else None
 
 
-def _conclusion(c: Row, position: statistics.Position | None) -> tuple[str | None, str]:
+def _conclusion(c: Json, position: statistics.Position | None) -> tuple[str | None, str]:
     """The side that won, if the verdicts show one, and a sentence that says so."""
     neither = f"No winner between {c['a']} and {c['b']}"
     if not c["n"]:
         return None, f"{neither}: there is no valid verdict."
-    if c["judge"] in UNRELIABLE:
-        return None, f"{neither}: the judge, {c['judge']}, {UNRELIABLE[c['judge']]}."
+    if weakness := known_weakness(c["judge"]):
+        return None, f"{neither}: the judge, {c['judge']}, {weakness}."
     low, high = c["interval"]
     winner = "a" if low > 50 else "b" if high < 50 else None
     if (
@@ -135,7 +135,7 @@ def _conclusion(c: Row, position: statistics.Position | None) -> tuple[str | Non
     return winner, f"{sentence}."
 
 
-def _per_row(spending: Spending) -> Row:
+def _per_row(spending: Spending) -> Json:
     answered = spending.rows - spending.failed
     return {
         "rows": spending.rows,
@@ -151,13 +151,13 @@ def _per_row(spending: Spending) -> Row:
     }
 
 
-def _agreements(contests: list[Contest]) -> Iterator[Row]:
+def _agreements(contests: list[Contest]) -> Iterator[Json]:
     for one, other in combinations(contests, 2):
         if one.judge == other.judge:
             continue
         theirs = {}
         for verdict in other.verdicts:  # the other file may have the sides the other way round
-            theirs[verdict.answers[::-1]] = OTHER.get(verdict.winner, verdict.winner)
+            theirs[verdict.answers[::-1]] = OTHER_SIDE.get(verdict.winner, verdict.winner)
             theirs[verdict.answers] = verdict.winner
         both = [
             (verdict.winner, theirs[verdict.answers])
@@ -177,7 +177,7 @@ def _agreements(contests: list[Contest]) -> Iterator[Row]:
             }
 
 
-def _ratings(gathered: Gathered) -> Iterator[Row]:
+def _ratings(gathered: ReportData) -> Iterator[Json]:
     for (_, rubric, label, judge), criteria in gathered.ratings.items():
         for criterion, given in criteria.items():
             values = [value for value in given if value is not None]
@@ -196,3 +196,14 @@ def _ratings(gathered: Gathered) -> Iterator[Row]:
                 "mean": mean,
                 "interval": interval,
             }
+
+
+def summarize(rows: Iterable[Json] | str | os.PathLike[str]) -> Json:
+    """What `dpg report --json` prints for these verdicts, ratings or answers."""
+    data = ReportData()
+    if isinstance(rows, str | os.PathLike):
+        data.read(os.fspath(rows))
+    else:
+        for row in rows:
+            data.add(row)
+    return summary_of(data)

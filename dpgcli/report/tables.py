@@ -3,7 +3,8 @@
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
-from dpgcli.records import Row
+from dpgcli.records import Json
+from dpgcli.text import dollars
 
 
 class Table(NamedTuple):
@@ -17,23 +18,17 @@ def number(value: float | None, form: str = ".1f", unit: str = "") -> str:
     return "-" if value is None else f"{value:{form}}{unit}"
 
 
-def dollars(amount: float | None) -> str:
-    if amount is None:
-        return "unknown"
-    return f"${amount:,.2f}" if amount >= 1 or not amount else f"${amount:.{4 if amount >= 0.001 else 6}f}"
-
-
 def _span(interval: Any, form: str = ".1f") -> str:
     return f"{interval[0]:{form}} to {interval[1]:{form}}" if interval else "-"
 
 
-def titles(report: Row) -> list[str]:
+def titles(report: Json) -> list[str]:
     """A name for each comparison, with its judge where there are several."""
     several = len({c["judge"] for c in report["comparisons"]}) > 1
     return [f"{c['a']} vs {c['b']}" + (f" ({c['judge']})" if several else "") for c in report["comparisons"]]
 
 
-def tables(report: Row) -> list[Table]:
+def tables(report: Json) -> list[Table]:
     """Each table that has rows, less the columns that are empty in all of them."""
     kept = []
     for table in filter(lambda table: table.rows, _all(report)):
@@ -43,12 +38,12 @@ def tables(report: Row) -> list[Table]:
     return kept
 
 
-def _outcome(c: Row) -> list[str]:
+def _outcome(c: Json) -> list[str]:
     counts = (f"{c[name]:,}" for name in ("a_wins", "ties", "b_wins"))
     return [*counts, number(c["win_rate"], unit="%"), _span(c["interval"])]
 
 
-def _all(report: Row) -> Iterator[Table]:
+def _all(report: Json) -> Iterator[Table]:
     named = list(zip(titles(report), report["comparisons"], strict=True))
     outcome = ["Wins", "Ties", "Losses", "Win rate", "95% interval"]
     judges = ", ".join(dict.fromkeys(c["judge"] for _, c in named))

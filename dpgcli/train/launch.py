@@ -12,10 +12,9 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from dpgcli.errors import InputError, RunStopped
-from dpgcli.records import Row
-from dpgcli.train.config import Config
-from dpgcli.train.folder import RunFolder
+from dpgcli.files.run_folder import RunFolder
 from dpgcli.train.hostfile import hosts
+from dpgcli.train.settings import SECRETS, TrainSettings
 
 WORKER = "dpgcli.train.worker"
 
@@ -36,7 +35,7 @@ def claimed(folder: RunFolder) -> Iterator[None]:
         yield
 
 
-def launch(folder: RunFolder, plan: Row, poll: Callable[[], None]) -> None:
+def launch(folder: RunFolder, config: TrainSettings, ranks: int, poll: Callable[[], None]) -> None:
     """Run the workers to their end, calling `poll` meanwhile. Touching the stop file ends them early."""
     folder.stop_file.unlink(missing_ok=True)
     folder.error_file.unlink(missing_ok=True)
@@ -46,7 +45,7 @@ def launch(folder: RunFolder, plan: Row, poll: Callable[[], None]) -> None:
             subprocess.Popen(
                 command, env=env, stdin=subprocess.PIPE, stdout=log, stderr=log, start_new_session=True
             )
-            for command, env in _commands(folder, plan, Path(scratch))
+            for command, env in _commands(folder, config, ranks, Path(scratch))
         ]
         try:
             while None in (codes := [worker.poll() for worker in workers]) and not any(codes):
@@ -71,8 +70,10 @@ def launch(folder: RunFolder, plan: Row, poll: Callable[[], None]) -> None:
         raise RunStopped(f"a worker {cause}. See {folder.log_file}")
 
 
-def _commands(folder: RunFolder, plan: Row, scratch: Path) -> Iterator[tuple[list[str], dict[str, str]]]:
-    config, ranks, env = Config(**plan["config"]), plan["ranks"], dict(os.environ)
+def _commands(
+    folder: RunFolder, config: TrainSettings, ranks: int, scratch: Path
+) -> Iterator[tuple[list[str], dict[str, str]]]:
+    env = os.environ | {"DPG_SECRETS": json.dumps({name: getattr(config, name) for name in SECRETS})}
     run = str(folder.path.resolve())
     if not config.hostfile or len(hosts(config.hostfile)) == 1:
         # torch's default rendezvous listens on every interface. A file, and the loopback, are enough here.

@@ -8,14 +8,14 @@ from torch import Tensor
 
 from dpgcli.engine.transformers_forward import supports_paging
 from dpgcli.train import remax
-from dpgcli.train.config import Config
 from dpgcli.train.packing import Pack, Sample, packs
-from dpgcli.train.policy import Policy
 from dpgcli.train.ranks import Ranks, Trained
+from dpgcli.train.settings import TrainSettings
+from dpgcli.train.trained_network import TrainedNetwork
 
 
 class Learner:
-    def __init__(self, policy: Policy, ranks: Ranks, config: Config) -> None:
+    def __init__(self, policy: TrainedNetwork, ranks: Ranks, config: TrainSettings) -> None:
         self._policy, self._ranks, self._config = policy, ranks, config
         self._sft = config.objective == "sft"
         # Other architectures may not honour the tree's mask.

@@ -7,15 +7,15 @@ from collections.abc import Awaitable
 from dataclasses import dataclass, replace
 
 from dpgcli.errors import DpgError, RunStopped
-from dpgcli.records import Prompt, Row
+from dpgcli.files.run_folder import RunFolder
+from dpgcli.records import Json, Prompt
 from dpgcli.train import data
-from dpgcli.train.config import Config
-from dpgcli.train.folder import RunFolder
-from dpgcli.train.journal import Journal
 from dpgcli.train.learner import Learner
-from dpgcli.train.objectives import Harvest, Objective
-from dpgcli.train.policy import Policy
+from dpgcli.train.metrics_log import MetricsLog
+from dpgcli.train.objectives import Objective, RolloutBatch
 from dpgcli.train.ranks import Ranks
+from dpgcli.train.settings import TrainSettings
+from dpgcli.train.trained_network import TrainedNetwork
 
 FAILED_STEPS_TO_STOP = 3
 FINAL_RATE = 0.1  # of the first, where the rate decays
@@ -23,11 +23,11 @@ FINAL_RATE = 0.1  # of the first, where the rate decays
 
 @dataclass
 class Loop:
-    config: Config
+    config: TrainSettings
     steps: int
     folder: RunFolder
     ranks: Ranks
-    policy: Policy
+    policy: TrainedNetwork
     learner: Learner
     objective: Objective
 
@@ -52,11 +52,13 @@ class Loop:
     async def _step(self, prompts: list[Prompt], step: int) -> str | None:
         """Roll out a batch and learn from it. Returns the cause if the weights had to stay as they were."""
         config, ranks, started = self.config, self.ranks, time.monotonic()
-        batch = list(enumerate(data.batch(prompts, step, config.batch_size, config.seed)))
+        placed = list(enumerate(data.batch(prompts, step, config.batch_size, config.seed)))
         mine, everyone = await self._together(
-            self.objective.collect(dict(batch[ranks.rank :: ranks.size]), step)
+            self.objective.collect(dict(placed[ranks.rank :: ranks.size]), step)
         )
-        rate = config.rate * (1 - config.decay * (1 - FINAL_RATE) * (step - 1) / self.steps)
+        rate = config.rate
+        if config.decay:
+            rate *= 1 - (1 - FINAL_RATE) * (step - 1) / self.steps
         outcome = _figures(everyone)
         failure = outcome.get("error") if outcome.get("reward") is None else None
         if not failure:
@@ -64,9 +66,9 @@ class Loop:
             learnt = {self.objective.measured: _mean(ranks.gather(measured)), "grad_norm": norm}
             failure = None if math.isfinite(norm) else "the gradient is not finite"
             outcome |= {"error": failure} if failure else learnt
-        if self._journal:
+        if self._log:
             seconds = round(time.monotonic() - started, 3)
-            self._journal.log(
+            self._log.log(
                 {"kind": "train", "step": step, **outcome, "learning_rate": rate, "seconds": seconds}
             )
         return failure
@@ -77,26 +79,26 @@ class Loop:
         self._saved = latest[0] if latest else None
         if latest:
             self.ranks.load(latest[1])
-        self._journal = Journal(self.folder, self._saved) if self.ranks.rank == 0 else None
+        self._log = MetricsLog(self.folder, self._saved) if self.ranks.rank == 0 else None
         step = self._saved or 0
-        if not self.ranks.gather(self._journal and self._journal.evaluated(step))[0]:
+        if not self.ranks.gather(self._log and self._log.evaluated(step))[0]:
             await self._evaluate(step)
         return step
 
-    async def _together(self, work: Awaitable[Harvest]) -> tuple[Harvest, list[Harvest]]:
-        """This rank's harvest and everyone's. What stops one rank stops them all, at the same place."""
+    async def _together(self, work: Awaitable[RolloutBatch]) -> tuple[RolloutBatch, list[RolloutBatch]]:
+        """This rank's batch and everyone's. What stops one rank stops them all, at the same place."""
         try:
-            mine: Harvest | DpgError = await work
+            mine: RolloutBatch | DpgError = await work
         except DpgError as error:
             mine = error
         shared = self.ranks.gather(
-            replace(mine, samples=[], figures=dict(mine.figures)) if isinstance(mine, Harvest) else mine
+            replace(mine, samples=[], figures=dict(mine.figures)) if isinstance(mine, RolloutBatch) else mine
         )
         for outcome in shared:
             if isinstance(outcome, DpgError):
                 raise outcome
-        assert isinstance(mine, Harvest)
-        return mine, [outcome for outcome in shared if isinstance(outcome, Harvest)]
+        assert isinstance(mine, RolloutBatch)
+        return mine, [outcome for outcome in shared if isinstance(outcome, RolloutBatch)]
 
     async def _evaluate(self, step: int) -> None:
         if step % self.config.eval_every and step != self.steps:
@@ -104,25 +106,24 @@ class Loop:
         held_out = self.folder.prompts("held_out")[self.ranks.rank :: self.ranks.size]
         _, everyone = await self._together(self.objective.evaluate(held_out, step))
         row = _figures(everyone)
-        if self._journal:
-            if best := self._journal.is_best(row):
+        if self._log:
+            samples = [{"step": step, **shown} for batch in everyone for shown in batch.shown]
+            if best := self._log.is_best(row, samples):
                 with self.folder.publishing() as staging:
                     self.policy.export(staging)
-            self.folder.log(
-                "samples", [{"step": step, **shown} for harvest in everyone for shown in harvest.shown]
-            )
-            self._journal.log({"kind": "eval", "step": step, **row, "best": best})
+            self.folder.log("samples", samples)
+            self._log.log({"kind": "eval", "step": step, **row, "best": best})
 
     def _save(self, step: int) -> None:
         if step == self._saved:
             return
-        if self._journal:
+        if self._log:
             shutil.rmtree(self.folder.draft, ignore_errors=True)
             self.folder.draft.mkdir(parents=True)
         self.ranks.gather(None)
         self.ranks.save(self.folder.draft)
         self.ranks.gather(None)
-        if self._journal:
+        if self._log:
             self.folder.commit(step)
         self._saved = step
 
@@ -132,8 +133,8 @@ def _mean(shares: list[list[float]]) -> float | None:
     return sum(values) / len(values) if values else None
 
 
-def _figures(everyone: list[Harvest]) -> Row:
-    names = dict.fromkeys(name for harvest in everyone for name in harvest.figures)
-    errors = [error for harvest in everyone for error in harvest.errors]
-    means = {name: _mean([harvest.figures.get(name, []) for harvest in everyone]) for name in names}
+def _figures(everyone: list[RolloutBatch]) -> Json:
+    names = dict.fromkeys(name for batch in everyone for name in batch.figures)
+    errors = [error for batch in everyone for error in batch.errors]
+    means = {name: _mean([batch.figures.get(name, []) for batch in everyone]) for name in names}
     return {**means, "failed": len(errors), **({"error": errors[0]} if errors else {})}

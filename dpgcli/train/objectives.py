@@ -4,24 +4,22 @@ from collections import defaultdict
 from dataclasses import dataclass, field
 from typing import Protocol
 
-from dpgcli.derive import Style
-from dpgcli.models.base import Request
+from dpgcli.methods.rewriter import Style
 from dpgcli.models.local.chat import Chat
-from dpgcli.records import Prompt, Row
-from dpgcli.train import remax
+from dpgcli.records import Json, Prompt
 from dpgcli.train.learner import Learner
 from dpgcli.train.packing import Sample
 from dpgcli.train.rollout import Rollout, Rollouts
 
 
 @dataclass
-class Harvest:
+class RolloutBatch:
     """One rank's share of a step or an evaluation. Each figure is logged as its mean over all ranks."""
 
     samples: list[Sample] = field(default_factory=list)
     figures: dict[str, list[float]] = field(default_factory=lambda: defaultdict(list))
     errors: list[str] = field(default_factory=list)
-    shown: list[Row] = field(default_factory=list)
+    shown: list[Json] = field(default_factory=list)
 
     def note(self, rollouts: list[Rollout], reward: str) -> None:
         self.figures[reward] += [rollout.reward for rollout in rollouts if rollout.reward is not None]
@@ -36,9 +34,9 @@ class Harvest:
 class Objective(Protocol):
     measured: str  # the name of what the learner reports for each sample
 
-    async def collect(self, prompts: dict[int, Prompt], step: int) -> Harvest: ...
+    async def collect(self, prompts: dict[int, Prompt], step: int) -> RolloutBatch: ...
 
-    async def evaluate(self, prompts: list[Prompt], step: int) -> Harvest: ...
+    async def evaluate(self, prompts: list[Prompt], step: int) -> RolloutBatch: ...
 
 
 @dataclass
@@ -46,26 +44,34 @@ class ReMax:
     rollouts: Rollouts
     measured: str = "kl"
 
-    async def collect(self, prompts: dict[int, Prompt], step: int) -> Harvest:
-        harvest = Harvest()
+    async def collect(self, prompts: dict[int, Prompt], step: int) -> RolloutBatch:
+        batch = RolloutBatch()
         for baseline, *sampled in await self.rollouts.groups(prompts, step):
-            harvest.note([baseline], "baseline")
-            harvest.note_rewrites(sampled)
+            batch.note([baseline], "baseline")
+            batch.note_rewrites(sampled)
             # A rollout that failed says nothing of its rewrite, so it has no weight.
-            scored = [] if baseline.error else [rollout for rollout in sampled if not rollout.error]
-            rewards = [rollout.reward for rollout in (baseline, *scored)]
-            for rollout, advantage in zip(
-                scored, remax.advantages(rewards, self.rollouts.config.fallback_penalty), strict=True
-            ):
-                harvest.samples.append(Sample(rollout.context, rollout.tokens, advantage))
-        return harvest
+            for rollout in sampled:
+                if (advantage := self._advantage(rollout, baseline)) is not None:
+                    batch.samples.append(Sample(rollout.context, rollout.tokens, advantage))
+        return batch
 
-    async def evaluate(self, prompts: list[Prompt], step: int) -> Harvest:
-        harvest, rollouts = Harvest(), await self.rollouts.greedy(prompts)
-        harvest.note_rewrites(rollouts)
+    def _advantage(self, sample: Rollout, baseline: Rollout) -> float | None:
+        """How far a sample beats the greedy rewrite. The baseline never depends on the sample: that is bias.
+
+        An unusable rewrite earns the plain answer's reward less a penalty, and never beats a usable baseline.
+        """
+        if sample.reward is None or baseline.reward is None:
+            return None
+        penalty = self.rollouts.config.fallback_penalty
+        value = min(sample.reward, baseline.reward) - penalty if sample.fallback else sample.reward
+        return value - (baseline.reward - penalty if baseline.fallback else baseline.reward)
+
+    async def evaluate(self, prompts: list[Prompt], step: int) -> RolloutBatch:
+        batch, rollouts = RolloutBatch(), await self.rollouts.greedy(prompts)
+        batch.note_rewrites(rollouts)
         if not step:
-            harvest.note(await self.rollouts.plain(prompts), "original")
-        harvest.shown = [
+            batch.note(await self.rollouts.plain(prompts), "original")
+        batch.shown = [
             {
                 "id": r.prompt.id,
                 "prompt": r.prompt.prompt,
@@ -75,7 +81,7 @@ class ReMax:
             }
             for r in rollouts
         ]
-        return harvest
+        return batch
 
 
 @dataclass
@@ -87,18 +93,20 @@ class Supervised:
     learner: Learner
     measured: str = "loss"
 
-    async def collect(self, prompts: dict[int, Prompt], step: int) -> Harvest:
-        return Harvest([self._sample(prompt) for prompt in prompts.values()])
+    async def collect(self, prompts: dict[int, Prompt], step: int) -> RolloutBatch:
+        return RolloutBatch([self._sample(prompt) for prompt in prompts.values()])
 
-    async def evaluate(self, prompts: list[Prompt], step: int) -> Harvest:
-        return Harvest(figures={"loss": self.learner.losses([self._sample(prompt) for prompt in prompts])})
+    async def evaluate(self, prompts: list[Prompt], step: int) -> RolloutBatch:
+        return RolloutBatch(
+            figures={"loss": self.learner.losses([self._sample(prompt) for prompt in prompts])}
+        )
 
     def _sample(self, prompt: Prompt) -> Sample:
-        assert prompt.derivation and prompt.derivation.derived_prompt
-        text = prompt.derivation.derived_prompt.strip()
+        assert prompt.rewrite and prompt.rewrite.derived_prompt
+        text = prompt.rewrite.derived_prompt.strip()
         if self.style.name == "pas":
             text = text.removeprefix(prompt.prompt.strip()).strip()
-        context, _ = self.chat.prompt(Request(**self.style.request(prompt.prompt, local=True)))
+        context, _ = self.chat.prompt(self.style.request(prompt))
         closed = f'{text}"' if self.style.start else text
         return Sample(
             context, [*self.chat.encode(self.chat.as_text(closed)), self.chat.tokenizer.eos_token_id]

@@ -9,26 +9,28 @@ from typing import Any
 import psutil
 import torch
 
+from dpgcli.client.roles import style_for
 from dpgcli.engine.factory import context_length
 from dpgcli.errors import InputError, require_extra
+from dpgcli.files.run_folder import RunFolder
+from dpgcli.judge.function import FunctionJudge, names_function
 from dpgcli.models import names
 from dpgcli.models.local import loading
 from dpgcli.models.local.chat import Chat
 from dpgcli.models.local.weights import Weights, locate
-from dpgcli.records import Row
-from dpgcli.roles import style_for
+from dpgcli.models.role_options import for_role
+from dpgcli.records import Json
 from dpgcli.train import data
-from dpgcli.train.config import ADJUSTABLE, Config, configure
-from dpgcli.train.folder import RunFolder
 from dpgcli.train.hostfile import hosts
-from dpgcli.train.rewards import reward_function
+from dpgcli.train.settings import ADJUSTABLE, TrainSettings, configure
 
 GB = 2**30
 
 
 @dataclass(frozen=True)
 class Plan:
-    row: Row  # as it is stored in the run's folder
+    config: TrainSettings
+    row: Json  # as it is stored in the run's folder
     prompts: data.Data | None = None  # None once the folder holds the prompts
 
     def write(self, folder: RunFolder) -> None:
@@ -38,20 +40,18 @@ class Plan:
         folder.write_plan(self.row)
 
 
-def new_plan(config: Config) -> Plan:
-    weights = _local(config.policy, "the policy")
+def new_plan(config: TrainSettings) -> Plan:
+    weights = _local(str(config.policy), "the policy")
     if weights.adapter and not config.lora_rank:
         raise InputError(f"{config.policy} is an adapter, so it cannot start a run on the full weights")
     ranks = _ranks(config)
     frozen = _frozen_models(config)
     skeleton = loading.skeleton(weights)
-    style = style_for(
-        config.style, config.template, config.raw, Path((weights.adapter or weights.base).source)
-    )
+    style = style_for(config.style, config, (weights.adapter or weights.base).source)
     chat = Chat(loading.load_tokenizer(weights))
     prompts = data.load(config, style, chat, context_length(skeleton))
     row = {
-        "config": config.model_dump(),
+        "config": config.stored(),
         "style": style._asdict(),
         "weights": asdict(weights),
         "ranks": ranks,
@@ -63,13 +63,13 @@ def new_plan(config: Config) -> Plan:
         },
         **_memory(config, skeleton, frozen, ranks),
     }
-    return Plan(row, prompts)
+    return Plan(config, row, prompts)
 
 
 def resumed_plan(folder: RunFolder, settings: dict[str, Any]) -> Plan:
     row = folder.plan()
     config = configure(row["config"] | settings)
-    for name, value in config.model_dump().items():
+    for name, value in config.stored().items():
         if name not in ADJUSTABLE and value != row["config"].get(name, value):
             raise InputError(
                 f"{folder.path} was started with {name} = {row['config'][name]!r}, which cannot change"
@@ -77,7 +77,7 @@ def resumed_plan(folder: RunFolder, settings: dict[str, Any]) -> Plan:
     if _ranks(config) != row["ranks"]:
         raise InputError(f"{folder.path} was started on {row['ranks']} ranks, and needs as many to go on")
     _frozen_models(config)
-    return Plan(row | {"config": config.model_dump(), "steps": config.steps or row["steps"]})
+    return Plan(config, row | {"config": config.stored(), "steps": config.steps or row["steps"]})
 
 
 def _local(name: str, role: str) -> Weights:
@@ -89,18 +89,20 @@ def _local(name: str, role: str) -> Weights:
     return locate(spec.model)
 
 
-def _frozen_models(config: Config) -> list[Any]:
+def _frozen_models(config: TrainSettings) -> list[Any]:
     """The shapes of the other models that each rank loads."""
     if config.objective == "sft":
         return []
     frozen = []
-    if not reward_function(config.reward):
+    if names_function(config.reward):
+        FunctionJudge(config.reward)  # raises if it cannot be loaded
+    else:
         name = config.reward.removeprefix("reward:").removeprefix("hf:")
         frozen.append(
             loading.skeleton(_local(f"hf:{name}", "the reward"), "AutoModelForSequenceClassification")
         )
     if config.responder:
-        spec = names.parse(config.responder, "responder")
+        spec = names.parse(config.responder, "responder", for_role(config, ("responder",)))
         if spec.kind == "local":
             frozen.append(loading.skeleton(locate(spec.model)))
         elif config.max_cost is not None and not spec.price:
@@ -108,7 +110,7 @@ def _frozen_models(config: Config) -> list[Any]:
     return frozen
 
 
-def _ranks(config: Config) -> int:
+def _ranks(config: TrainSettings) -> int:
     if config.on_deepspeed:
         require_extra("train", "Training on DeepSpeed", "deepspeed")
     if config.deepspeed_config:
@@ -133,7 +135,7 @@ def _ranks(config: Config) -> int:
     return config.gpus or 1
 
 
-def _memory(config: Config, policy: Any, frozen: list[Any], ranks: int) -> Row:
+def _memory(config: TrainSettings, policy: Any, frozen: list[Any], ranks: int) -> Json:
     """The least that a rank needs: weights, the optimizer, and a micro-batch's activations."""
     device = loading.pick_device()
     on_gpu, width = device.type == "cuda", loading.pick_dtype(device).itemsize

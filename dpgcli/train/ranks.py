@@ -12,7 +12,7 @@ import torch
 from torch import Tensor, nn
 
 from dpgcli.models.local import loading
-from dpgcli.train.config import Config
+from dpgcli.train.settings import TrainSettings
 
 T = TypeVar("T")
 
@@ -56,10 +56,10 @@ def _adam(trained: Trained, rate: float) -> torch.optim.AdamW:
     return torch.optim.AdamW(trained.parameters(), rate, betas=(0.9, 0.95), weight_decay=0.0)
 
 
-class Alone:
+class SingleProcess:
     rank, size = 0, 1
 
-    def __init__(self, config: Config) -> None:
+    def __init__(self, config: TrainSettings) -> None:
         self._config = config
         device = loading.pick_device()
         self.device = torch.device("cuda:0") if device == torch.device("cuda") else device
@@ -90,10 +90,10 @@ class Alone:
         self._optimizer.load_state_dict(moments)
 
 
-class Zero:
+class DeepSpeedZero:
     """DeepSpeed ZeRO: the optimizer's state and the gradient are split over the ranks."""
 
-    def __init__(self, config: Config) -> None:
+    def __init__(self, config: TrainSettings) -> None:
         on_gpu = loading.pick_device().type == "cuda"
         os.environ["DS_ACCELERATOR"] = "cuda" if on_gpu else "cpu"
         import deepspeed

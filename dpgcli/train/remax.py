@@ -4,19 +4,7 @@ This is that objective's exact gradient. The authors' code departs from it: it d
 advantage, charges each token only its own log-ratio, and averages over each sample's tokens.
 """
 
-from collections.abc import Sequence
-
 from torch import Tensor
-
-
-def advantages(rewards: Sequence[float | None], penalty: float) -> list[float]:
-    """Each sample's reward less the greedy baseline's, which comes first.
-
-    None is an unusable rewrite. It scores `penalty` below the worst usable one of its prompt.
-    """
-    floor = min((reward for reward in rewards if reward is not None), default=0.0) - penalty
-    baseline, *sampled = (floor if reward is None else reward for reward in rewards)
-    return [reward - baseline for reward in sampled]
 
 
 def loss(logprobs: Tensor, reference: Tensor, advantage: float, beta: float) -> Tensor:

@@ -11,15 +11,17 @@ import random
 from collections.abc import Awaitable, Sequence
 from dataclasses import dataclass, replace
 
-from dpgcli.derive import Style
 from dpgcli.errors import CallFailed
-from dpgcli.methods import Asker
-from dpgcli.models.base import Reply, Request, Sampling
+from dpgcli.judge.base import ScoringJudge
+from dpgcli.methods.rewriter import Style
+from dpgcli.methods.run import Answerer
+from dpgcli.models.base import Reply, Sampling
 from dpgcli.models.local.model import LocalModel
-from dpgcli.records import Derivation, Prompt
-from dpgcli.trace import Trace
-from dpgcli.train.config import Config
-from dpgcli.train.rewards import Scorer
+from dpgcli.models.trace import Trace
+from dpgcli.records import Prompt, Rewrite
+from dpgcli.train.settings import TrainSettings
+
+REMOTE_CONCURRENCY = 16
 
 
 @dataclass
@@ -43,24 +45,21 @@ class Rollout:
 class Rollouts:
     policy: LocalModel
     style: Style
-    asker: Asker  # `derived` for the example's answer y', `dpg` for the final answer y
-    scorer: Scorer
-    config: Config
+    answerer: Answerer  # `derived` for the example's answer y', `dpg` for the final answer y
+    judge: ScoringJudge
+    config: TrainSettings
 
     async def groups(self, prompts: dict[int, Prompt], step: int) -> list[list[Rollout]]:
         """For each prompt, by its place in the batch: the greedy baseline, then the samples."""
-        seeds = [
-            (n and f"{self.config.seed} {step} {place} {n}", p)
-            for place, p in prompts.items()
-            for n in range(1 + self.config.samples)
-        ]
-        rewrites = [self._rewrite(prompt, seed or None) for seed, prompt in seeds]
-        rollouts = await self._scored(rewrites, unusable_too=False)
+        rewrites = []
+        for place, prompt in prompts.items():
+            seeds = (f"{self.config.seed} {step} {place} {n + 1}" for n in range(self.config.samples))
+            rewrites += [self._rewrite(prompt, seed) for seed in (None, *seeds)]
+        rollouts = await self._scored(rewrites)
         size = 1 + self.config.samples
         return [rollouts[at : at + size] for at in range(0, len(rollouts), size)]
 
     async def greedy(self, prompts: list[Prompt]) -> list[Rollout]:
-        """What `ask` would get: an unusable rewrite earns the plain answer's reward."""
         return await self._scored([self._rewrite(prompt, None) for prompt in prompts])
 
     async def plain(self, prompts: list[Prompt]) -> list[Rollout]:
@@ -70,28 +69,25 @@ class Rollouts:
         return await self._scored(list(map(unchanged, prompts)))
 
     async def _rewrite(self, prompt: Prompt, seed: str | None) -> Rollout:
-        request = Request(
-            **self.style.request(prompt.prompt, local=True), sampling=Sampling(self.config.max_rewrite_tokens)
-        )
+        request = self.style.request(prompt, Sampling(self.config.max_rewrite_tokens))
         job, thinking = self.policy.job(request)
         if seed:
             job.temperature, job.top_p, job.draws = self.config.temperature, 1.0, random.Random(seed)
         await self.policy.run(job)
-        reply = Reply(self.policy.answer(job, request, thinking), str(job.finish_reason))
-        return Rollout(
-            prompt, job.prompt, job.tokens, *self.style.read(prompt.prompt, reply, True, self.config.guard)
-        )
+        reply = Reply(self.policy.answer(job, request, thinking), str(job.finish_reason), continued=True)
+        return Rollout(prompt, job.prompt, job.tokens, *self.style.read(prompt, reply, self.config.guard))
 
-    async def _scored(
-        self, rewrites: Sequence[Awaitable[Rollout]], unusable_too: bool = True
-    ) -> list[Rollout]:
-        local = self.asker.responder.local
-        limit = asyncio.Semaphore(len(rewrites) + 1 if local else self.config.concurrency)
+    async def _scored(self, rewrites: Sequence[Awaitable[Rollout]]) -> list[Rollout]:
+        """Answer and score each rewrite. As in `ask`, one that is unusable gets the plain answer."""
+        local = self.answerer.responder.shares_device
+        limit = asyncio.Semaphore(
+            len(rewrites) + 1 if local else self.config.concurrency or REMOTE_CONCURRENCY
+        )
         firsts: dict[tuple[str, str | None], Rollout] = {}  # identical rewrites need one answer
 
         async def answered(rewrite: Awaitable[Rollout]) -> Rollout:
             rollout = await rewrite
-            if (unusable_too or not rollout.fallback) and firsts.setdefault(rollout.key, rollout) is rollout:
+            if firsts.setdefault(rollout.key, rollout) is rollout:
                 async with limit:
                     await self._answer(rollout)
             return rollout
@@ -101,7 +97,7 @@ class Rollouts:
             await asyncio.gather(*started)
         rollouts = await asyncio.gather(*map(answered, started))
         # No engine may still be in a step, with the adapter off or stale pages held, when the update begins.
-        for model in (self.policy, self.asker.responder):
+        for model in (self.policy, self.answerer.responder):
             if isinstance(model, LocalModel):
                 await model.idle()
         # In the order of the rollouts, which is not always the order in which they ended.
@@ -113,18 +109,17 @@ class Rollouts:
         return rollouts
 
     async def _answer(self, rollout: Rollout) -> None:
-        derivation = Derivation(rollout.derived, fallback=rollout.fallback)
-        trace = Trace(rollout.prompt.id, self.asker.sampling)
-        try:
-            rollout.answer = (await self.asker.answer(rollout.prompt, derivation, trace, {})).text
-        except CallFailed as error:
-            rollout.error = str(error)
+        answer = await self.answerer(
+            replace(rollout.prompt, rewrite=Rewrite(rollout.derived, fallback=rollout.fallback))
+        )
+        rollout.answer, rollout.error = answer.text, answer.error
 
     async def _score(self, rollouts: list[Rollout]) -> None:
         if not rollouts:
             return
         try:
-            scores = await self.scorer(list(map(self._question, rollouts)), [one.answer for one in rollouts])
+            questions = list(map(self._question, rollouts))
+            scores = await self.judge.score(questions, [one.answer for one in rollouts], Trace(""))
         except CallFailed as error:
             for rollout in rollouts:
                 rollout.error = str(error)
@@ -135,10 +130,7 @@ class Rollouts:
             else:
                 rollout.error = f"the reward is {score}"
 
-    def _question(self, rollout: Rollout) -> str:
-        derived = self.config.scored == "derived" and not rollout.fallback
-        return (
-            replace(rollout.prompt, prompt=str(rollout.derived)).transcript()
-            if derived
-            else rollout.prompt.transcript()
-        )
+    def _question(self, rollout: Rollout) -> Prompt:
+        if self.config.scored == "derived" and not rollout.fallback:
+            return replace(rollout.prompt, prompt=str(rollout.derived))
+        return rollout.prompt

@@ -5,66 +5,78 @@ import json
 import os
 import sys
 import threading
-from contextlib import aclosing
 from pathlib import Path
+from typing import Any
 
 import torch
 
-from dpgcli.derive import Style
+from dpgcli.client.async_client import AsyncClient
+from dpgcli.client.observer import Observer
 from dpgcli.errors import DpgError, InputError, RunStopped
 from dpgcli.files.output import write_whole
-from dpgcli.methods import Asker, example_form
-from dpgcli.models.base import Model, Sampling
+from dpgcli.files.run_folder import RunFolder
+from dpgcli.judge.base import ScoringJudge
+from dpgcli.methods.registry import find_method
+from dpgcli.methods.rewriter import Rewriter, Style
+from dpgcli.methods.run import Answerer
+from dpgcli.models.base import Model
 from dpgcli.models.local.chat import Chat
 from dpgcli.models.local.model import LocalModel
 from dpgcli.models.local.weights import Checkpoint, Weights
-from dpgcli.models.session import Limits, Session
-from dpgcli.train.config import Config
-from dpgcli.train.folder import RunFolder
+from dpgcli.models.session import COMPUTE
 from dpgcli.train.learner import Learner
 from dpgcli.train.loop import Loop
 from dpgcli.train.objectives import Objective, ReMax, Supervised
-from dpgcli.train.policy import Policy
-from dpgcli.train.ranks import Alone, Ranks, Zero
-from dpgcli.train.rewards import scorer
+from dpgcli.train.ranks import DeepSpeedZero, Ranks, SingleProcess
+from dpgcli.train.reward import reward_name
 from dpgcli.train.rollout import Rollouts
+from dpgcli.train.settings import TrainSettings, configure
+from dpgcli.train.trained_network import TrainedNetwork
+
+
+class WorkerObserver(Observer):
+    stops_on_failures = False  # the loop stops by itself, with a checkpoint, after a few failed steps
 
 
 async def train(folder: RunFolder) -> None:
     plan = folder.plan()
-    config, style = Config(**plan["config"]), Style(**plan["style"])
-    ranks: Ranks = Zero(config) if config.on_deepspeed else Alone(config)
+    config, style = (
+        configure(plan["config"] | json.loads(os.environ.get("DPG_SECRETS", "{}"))),
+        Style(**plan["style"]),
+    )
+    ranks: Ranks = DeepSpeedZero(config) if config.on_deepspeed else SingleProcess(config)
     os.environ["DPG_DEVICE"] = str(ranks.device)  # for the responder and the reward model too
     weights = Weights(**{part: Checkpoint(**where) for part, where in plan["weights"].items() if where})
-    policy = Policy(weights, config, ranks.device)
+    policy = TrainedNetwork(weights, config, ranks.device)
     learner = Learner(policy, ranks, config)
-    cost, rpm = (limit and limit / ranks.size for limit in (config.max_cost, config.rpm))
-    async with aclosing(Session(Limits(cost, rpm, cache=bool(config.responder)))) as session:
+    shares = {name: limit / ranks.size for name in ("max_cost", "rpm") if (limit := getattr(config, name))}
+    options: dict[str, Any] = (
+        config.for_client() | shares | {"cache": config.cache and bool(config.responder)}
+    )
+    async with AsyncClient(observer=WorkerObserver(), **options) as client:
         objective: Objective
         if config.objective == "sft":
             objective = Supervised(Chat(policy.tokenizer), style, learner)
         else:
-            objective = ReMax(rollouts(policy, style, config, session))
+            objective = ReMax(rollouts(policy, style, config, client))
         await Loop(config, plan["steps"], folder, ranks, policy, learner, objective).run()
 
 
-def rollouts(policy: Policy, style: Style, config: Config, session: Session) -> Rollouts:
+def rollouts(policy: TrainedNetwork, style: Style, config: TrainSettings, client: AsyncClient) -> Rollouts:
     """The policy samples with its live weights, and by default their frozen base answers."""
+    roles, usage = client.roles(), client.session.usage
     responder: Model
     if config.responder:
-        responder = session.model(config.responder, "responder")
+        responder = roles.responder()
     else:
-        responder = LocalModel(policy.base, policy.weights, session.compute, session.usage, policy.as_base)
-    sampler = LocalModel(policy.network, policy.weights, session.compute, session.usage)
-    method = "dpg" if config.scored == "final" else "derived"
-    asker = Asker(
-        responder,
-        method,
-        sampling=Sampling(config.max_tokens),
-        example_as=example_form(responder, config.guard),
-        guarded=config.guard,
-    )
-    return Rollouts(sampler, style, asker, scorer(config.reward, session), config)
+        responder = LocalModel(policy.base, policy.weights, COMPUTE, usage, policy.as_base)
+    sampler = LocalModel(policy.network, policy.weights, COMPUTE, usage)
+    # The rollouts bring their own rewrites, so this rewriter only takes them over.
+    rewriter = Rewriter(sampler, style, roles.sampling, config.guard, reuses=(None,))
+    method = find_method("dpg" if config.scored == "final" else "derived")
+    judge = roles.judge(reward_name(config.reward))
+    assert isinstance(judge, ScoringJudge)
+    return Rollouts(sampler, style, Answerer(method, responder, rewriter, roles.settings), judge, config)
 
 
 def _end_with_launcher() -> None:

@@ -12,6 +12,7 @@ from collections import Counter
 
 from dpgcli.guard.prompts import reason_to_skip
 from dpgcli.guard.rewrites import objection
+
 from tests.benchmarks.harness import DATA, half
 
 

@@ -14,8 +14,9 @@ from collections import Counter
 from pathlib import Path
 from statistics import mean
 
-from dpgcli import summarize
 from dpgcli.guard.examples import example_fault
+
+from dpgcli import summarize
 from dpgcli.report.statistics import win_interval
 from tests.benchmarks.harness import DATA, dpg, half, scratch, write_rows
 from tests.support.command import rows_of

@@ -7,8 +7,9 @@ from statistics import mean
 
 from transformers import AutoTokenizer
 
-from dpgcli.derive import STYLES
+from dpgcli.methods.rewriter import STYLES
 from dpgcli.models.local.chat import Chat
+from dpgcli.records import Prompt
 from tests.benchmarks.harness import PEERS, timed, write_rows
 from tests.support.command import BIN, rows_of
 
@@ -42,7 +43,7 @@ def beside_trl(folder, policy, reward, prompts, batch, steps, rewrite_tokens, an
         return
     chat, style = Chat(AutoTokenizer.from_pretrained(policy)), STYLES["dpg"]
     rows = [
-        {"prompt": chat.render(style.request(prompt, True)["messages"]) + style.start, "original": prompt}
+        {"prompt": chat.render(style.request(Prompt("", prompt)).messages) + style.start, "original": prompt}
         for prompt in prompts
     ]
     work = {"batch": batch, "steps": steps, "rewrite_tokens": rewrite_tokens, "answer_tokens": answer_tokens}

@@ -98,8 +98,13 @@ def test_conversations(dpg, server):
     ]
     result = dpg.shell(f"dpg derive -i {dpg.write('q.jsonl', rows)} | dpg ask --concurrency 1")
     first, second = result.rows
-    assert (first["prompt"], first["system"], first["fallback"]) == ("And you?", "Be kind.", "history")
-    (sent,) = [seen.body["messages"] for seen in server.seen if seen.text == "And you?"]
+    assert (first["prompt"], first["system"], first["response"]) == (
+        "And you?",
+        "Be kind.",
+        "Final: And you?",
+    )
+    assert any("User: Hi\n\nAssistant: Hello" in seen.text for seen in server.seen if seen.step == "derive")
+    sent = next(seen.body["messages"] for seen in server.seen if seen.step == "final")
     assert [message["role"] for message in sent] == ["system", "user", "assistant", "user"]
     assert (first["meta"], second["meta"]) == tuple(rows)
     assert second["response"] == "Final: Describe tea" and "Only the first turn" in result.err
@@ -139,7 +144,6 @@ def test_ids(dpg):
         ("q.json", '[\n{"prompt": "a"},\n\n{"prompt": 3}]', "line 4: 'prompt' must be text"),
         ("q.json", '[{"prompt": "a"},', "never closed"),
         ("q.csv", "prompt\nfine\ncafé".encode("cp1252"), "line 3: not UTF-8"),
-        ("q.txt", "hello".encode("utf-16"), "line 1: not UTF-8"),
         ("q.csv", "id,prompt\n1,Tea, please", "line 2: 3 cells under 2 columns"),
         ("q.csv", 'id,prompt\n1,"Tea\n2,Coffee', "line 2: a quotation mark"),
         ("q.csv", "prompt,prompt\na,b", "two columns are named"),

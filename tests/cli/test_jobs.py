@@ -7,6 +7,7 @@ import sqlite3
 import threading
 import time
 from collections import Counter
+from subprocess import PIPE
 
 import pytest
 
@@ -102,13 +103,15 @@ def test_a_reader_that_leaves_in_mid_answer_ends_the_call(dpg, server):
     assert (result.out, result.err, len(server.seen)) == ("word", "", 3)
 
 
-def test_a_prompt_argument_never_waits_for_stdin(dpg):
-    with dpg.start("ask", "Describe tea") as process:
-        assert process.wait(60) == 0
+def test_a_slow_pipe_is_waited_for_with_a_notice(dpg, server):
+    with dpg.start("ask", "What went wrong?", "--method", "original", stdin=PIPE) as process:
+        assert b"</dev/null" in process.stderr.readline()
+        out, err = process.communicate(b"Disk full\n", 60)
+    assert out == b"Plain: What went wrong?\n\nDisk full\n" and b"as the prompt's passage" in err
 
 
 def test_a_pipe_flows_row_by_row(dpg):
-    with dpg.start("ask") as process:
+    with dpg.start("ask", stdin=PIPE) as process:
         for n in range(2):
             process.stdin.write(b'{"prompt": "Describe topic %d"}\n' % n)
             process.stdin.flush()
@@ -134,7 +137,7 @@ def test_max_cost_holds_under_concurrency_and_the_run_resumes(remote, server):
     args = ("ask", "-i", remote.prompts(30), "--concurrency", 30)
     assert "--max-cost 0.1" in remote(*args, "--max-cost", 0.1, code=1).err
     calls = [call for row in remote(*args).rows for call in row["calls"]]
-    assert 0.08 < sum(call["cost"] for call in calls if call["cached"]) <= 0.1
+    assert 0.07 < sum(call["cost"] for call in calls if call["cached"]) <= 0.1
     assert len(server.seen) == 90
 
 

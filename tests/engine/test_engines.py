@@ -17,7 +17,7 @@ from dpgcli.engine.paged import PagedEngine
 from dpgcli.engine.sampler import advance
 from dpgcli.engine.scheduler import PAGE, StepBudget
 from dpgcli.engine.transformers_forward import supports_paging
-from dpgcli.models.local.adapters import streamline
+from dpgcli.models.local.adapters import speed_up_lora
 from tests.support import tiny
 
 FAMILIES = {
@@ -98,7 +98,7 @@ def test_greedy_tokens_equal_generates(family, engine, adapter):
     network = tiny.network(family, **FAMILIES.get(family, {}))
     network = tiny.with_adapter(network).get_base_model() if adapter else network
     expected = [alone(network, job) for job in ragged()]
-    streamline(network)
+    speed_up_lora(network)
     assert [job.tokens for job in finish(engine(network), ragged())] == expected
 
 

@@ -4,9 +4,9 @@ import json
 
 import pytest
 
-from dpgcli.files.fields import Layout
 from dpgcli.files.prompts import Prompts
 from dpgcli.files.source import MAX_ROW, Source
+from dpgcli.settings import InputOptions
 
 ENDLESS = {
     "a line": ("yes a | tr -d '\\n'", "for one line or row"),
@@ -27,5 +27,5 @@ def test_an_array_on_one_line_may_be_longer_than_a_row(tmp_path):
     prompts = [f"{n} {'é' * (MAX_ROW // 8)}" for n in range(9)]
     (tmp_path / "q.json").write_text(json.dumps(prompts, ensure_ascii=False), encoding="utf-8")
     with Source(str(tmp_path / "q.json")) as source:
-        rows = Prompts(source, Layout())
+        rows = Prompts(source, InputOptions())
         assert [row.prompt for row in rows] == [row.prompt for row in rows] == prompts

@@ -6,10 +6,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from dpgcli.errors import InputError
-from dpgcli.files.fields import CONTEXT, ID, PROMPT, Layout
 from dpgcli.files.output import dumps
+from dpgcli.files.prompt_rows import CONTEXT, ID, PROMPT
 from dpgcli.files.prompts import Prompts
 from dpgcli.files.source import Source
+from dpgcli.records import Derivation, to_json
+from dpgcli.settings import InputOptions
 
 TEXT = st.text(st.sampled_from('ab ,;\t|"\n{}[]\\é\u2028\x85'), min_size=1).map(str.strip).filter(bool)
 NAMES = [
@@ -25,6 +27,11 @@ NAMES = [
     "history",
     "style",
     "system",
+    "choices",
+    "request",
+    "parts",
+    "tool_calls",
+    "type",
 ]
 VALUES = st.recursive(
     st.none() | st.booleans() | st.integers(0, 2) | st.floats() | st.sampled_from(["", "user", "gpt", "a"]),
@@ -36,7 +43,7 @@ def read(factory, name, text):
     path = factory.getbasetemp() / name
     path.write_bytes(text.encode())
     with Source(str(path)) as source:
-        return list(Prompts(source, Layout()))
+        return list(Prompts(source, InputOptions()))
 
 
 @given(st.lists(TEXT, min_size=1, max_size=4), st.sampled_from(",;\t"), st.sampled_from([None, 2]))
@@ -67,9 +74,9 @@ def test_any_text_is_read_or_refused_by_name(tmp_path_factory, text, name):
 @given(st.dictionaries(st.sampled_from(NAMES), VALUES))
 def test_any_row_is_refused_or_survives_being_written_and_read(tmp_path_factory, row):
     try:
-        (prompt,) = read(tmp_path_factory, "row.jsonl", json.dumps(row))
+        prompt, *_ = read(tmp_path_factory, "row.jsonl", json.dumps(row))
     except InputError as error:
         assert "line 1" in str(error)
         return
-    (again,) = read(tmp_path_factory, "row.jsonl", dumps(prompt.row(calls=[])))
-    assert dumps(again.row()) == dumps(prompt.row())
+    (again,) = read(tmp_path_factory, "row.jsonl", dumps(to_json(Derivation(prompt=prompt))))
+    assert dumps(to_json(Derivation(prompt=again))) == dumps(to_json(Derivation(prompt=prompt)))

@@ -44,3 +44,18 @@ def test_a_trained_policy_does_not_stand_in_for_the_baselines(dpg, server, tiny_
     policies = [dpg.read(f"out/{method}.jsonl")[0]["policy"] for method in ("dpg", "bpo", "pas")]
     assert policies == ["run", server.model, server.model]
     assert "one style" in dpg(*args, "--template", dpg.write("t.txt", "{prompt}"), code=2).err
+
+
+def test_a_judge_that_does_not_work_is_found_out_before_the_rest_is_paid_for(dpg, server):
+    error = dpg("compare", "-i", dpg.prompts(50), "-o", "out", code=1).err
+    assert "the judge failed on each of the first 3 prompts" in error and len(server.seen) <= 4 * 7
+
+
+def test_a_column_of_rewrites_serves_one_method(dpg, server):
+    server.script = thorough_wins
+    name = dpg.write("q.jsonl", [{"prompt": "Describe tea", "derived_prompt": "Describe tea at length"}])
+    assert (
+        "serve derived"
+        in dpg("compare", "-i", name, "--methods", "derived", "--methods", "bpo,pas", "-o", "out").err
+    )
+    assert len({dpg.read(f"out/{method}.jsonl")[0]["response"] for method in ("derived", "bpo", "pas")}) == 3

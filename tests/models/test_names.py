@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 from dpgcli.errors import InputError
 from dpgcli.models import catalog
 from dpgcli.models.names import parse
+from dpgcli.models.prices import Tokens, listed_price
 
 
 @pytest.fixture(autouse=True, scope="module")
@@ -58,8 +59,10 @@ def test_every_litellm_chat_provider_is_known():
 
 def test_a_long_input_pays_the_higher_tier():
     known = {"input_cost_per_token": 1, "output_cost_per_token": 10}
-    price = catalog.price(known | {f"{name}_above_2k_tokens": 2 * value for name, value in known.items()})
-    assert (price.cost(2000, 1), price.cost(2001, 1)) == (2010, 4022)
+    price = listed_price(
+        "m", known | {f"{name}_above_2k_tokens": 2 * value for name, value in known.items()}, {}
+    )
+    assert (price.cost(Tokens(2000, 1)), price.cost(Tokens(2001, 1))) == (2010, 4022)
 
 
 @given(

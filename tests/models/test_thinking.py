@@ -1,7 +1,7 @@
 import pytest
 
 from dpgcli.models.base import Request
-from dpgcli.models.thinking import answer_of
+from dpgcli.models.thinking import remove_thinking
 
 
 @pytest.mark.parametrize(
@@ -15,7 +15,14 @@ from dpgcli.models.thinking import answer_of
         ("What is </think>?", "hmm\n</think>\nA tag.", "A tag."),
         ("q", "    return 1\n", "    return 1"),
         ("q", " Yes", "Yes"),
+        ("q", "<thought>a</thought>b", "b"),
+        ("Put your plan in <thought> tags", "<thought>a</thought>b", "<thought>a</thought>b"),
+        ("q", "[THINK]a[/THINK]b", "b"),
+        ("q", "<|channel>thought\na<channel|>b", "b"),
+        ("q", "<|channel|>analysis<|message|>a<|end|><|start|>assistant<|channel|>final<|message|>b", "b"),
+        ("q", "<|channel|>final<|message|>b<|return|>", "b"),
+        ("q", "<|channel|>analysis<|message|>still going", ""),
     ],
 )
 def test_only_thinking_is_removed(prompt, reply, answer):
-    assert answer_of(reply, Request([{"role": "user", "content": prompt}])) == answer
+    assert remove_thinking(reply, Request([{"role": "user", "content": prompt}])) == answer

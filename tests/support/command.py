@@ -10,8 +10,11 @@ from pathlib import Path
 import pexpect
 import pyte
 
+from tests.support import preloaded
+
 BIN = Path(sys.executable).parent
-_KEPT = ("HOME", "TMPDIR", "LANG", "HF_", "SSL_", "REQUESTS_CA", "CURL_CA", "PYTHONPATH")
+_KEPT = ("HOME", "TMPDIR", "LANG", "HF_", "SSL_", "REQUESTS_CA", "CURL_CA")
+_OFFLINE = Path(__file__).with_name("loopback_only")
 
 
 def rows_of(text):
@@ -34,6 +37,18 @@ class Result:
         return row
 
 
+def _checked(status, out, err, expected):
+    result = Result(status, out.decode(), err.decode())
+    assert "Traceback" not in result.err, result.err
+    assert expected is None or result.code == expected, result.err
+    return result
+
+
+def _read_at_import(env):
+    """A command that changes these needs an interpreter of its own."""
+    return {name: value for name, value in env.items() if name.startswith(("PYTHON", "HF_"))}
+
+
 class Dpg:
     def __init__(self, folder):
         self.folder = folder
@@ -43,10 +58,15 @@ class Dpg:
             "DPG_CACHE_DIR": str(folder / "cache"),
             "HF_HUB_OFFLINE": "1",
             "OMP_NUM_THREADS": "1",
+            "PYTHONPATH": os.pathsep.join(filter(None, [str(_OFFLINE), os.environ.get("PYTHONPATH")])),
         }
+        self._at_import = _read_at_import(self.env)
 
     def __call__(self, *args, stdin="", code=0, **env):
-        return self._run([BIN / "dpg", *map(str, args)], stdin, code, env)
+        if _read_at_import(self.env | env) != self._at_import:
+            return self._run([BIN / "dpg", *map(str, args)], stdin, code, env)
+        given = stdin.encode() if isinstance(stdin, str) else stdin
+        return _checked(*preloaded.run(list(map(str, args)), self.folder, self.env | env, given), code)
 
     def shell(self, line, code=0, **env):
         return self._run(["bash", "-e", "-o", "pipefail", "-c", line], "", code, env)
@@ -55,13 +75,10 @@ class Dpg:
         given = stdin.encode() if isinstance(stdin, str) else stdin
         options = {"cwd": self.folder, "env": self.env | env, "capture_output": True, "timeout": 150}
         done = subprocess.run(command, input=given, **options)
-        result = Result(done.returncode, done.stdout.decode(), done.stderr.decode())
-        assert "Traceback" not in result.err, result.err
-        assert code is None or result.code == code, result.err
-        return result
+        return _checked(done.returncode, done.stdout, done.stderr, code)
 
-    def start(self, *args):
-        pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
+    def start(self, *args, stdin=subprocess.DEVNULL):
+        pipes = {"stdin": stdin, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
         return subprocess.Popen([BIN / "dpg", *map(str, args)], cwd=self.folder, env=self.env, **pipes)
 
     def terminal(self, *args, columns=100):

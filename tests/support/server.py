@@ -18,7 +18,7 @@ class Seen:
     @property
     def text(self):
         content = self.body["messages"][-1]["content"] if "messages" in self.body else self.body["prompt"]
-        return content if isinstance(content, str) else "".join(part["text"] for part in content)
+        return content if isinstance(content, str) else "".join(part.get("text", "") for part in content)
 
     @property
     def step(self):
@@ -37,6 +37,8 @@ class Say:
     finish: str | None = "stop"
     reasoning: str | None = None
     gate: threading.Event | None = None  # a stream waits here, half way
+    usage: dict = field(default_factory=dict)  # OpenAI's fields, over the usual ones
+    tool_calls: list | None = None
 
 
 @dataclass
@@ -51,6 +53,7 @@ class Fail:
 class Raw:
     body: str
     content_type: str = "application/json"
+    status: int = 200
 
 
 DROP, HANG, TRICKLE = "drop", "hang", "trickle"
@@ -72,6 +75,7 @@ class Server(ThreadingHTTPServer):
         self.url = f"{self.root}/v1"
         self.model = f"toy@{self.url}"
         self.seen = []
+        self.software = "tests"  # as it names itself in its list of models
         self.script = usual  # a request to a reply; None means the usual one
         self.closing = threading.Event()
         threading.Thread(target=self.serve_forever, args=(0.02,), daemon=True).start()
@@ -107,7 +111,10 @@ class Handler(BaseHTTPRequestHandler):
         """As a model hub, it lets no one in."""
         self.send(403, "", {"X-Error-Code": "GatedRepo"})
 
-    do_GET = do_HEAD
+    def do_GET(self):
+        if self.path != "/v1/models":
+            return self.do_HEAD()
+        return self.send(200, json.dumps({"data": [{"id": "toy", "owned_by": self.server.software}]}))
 
     def do_POST(self):
         body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
@@ -122,7 +129,7 @@ class Handler(BaseHTTPRequestHandler):
             error = {"type": reply.code or "api_error", "code": reply.code, "message": reply.message}
             return self.send(reply.status, json.dumps({"type": "error", "error": error}), reply.headers)
         if isinstance(reply, Raw):
-            return self.send(200, reply.body, {"Content-Type": reply.content_type})
+            return self.send(reply.status, reply.body, {"Content-Type": reply.content_type})
         reply = Say(reply) if isinstance(reply, str) else reply
         tokens = len(seen.text) // 4 + 1, len(reply.text or "") // 4 + 1
         if body.get("stream"):
@@ -167,17 +174,38 @@ def pieces(text):
 def openai_body(reply, tokens):
     message = {"role": "assistant", "content": reply.text, "reasoning_content": reply.reasoning}
     choice = {"index": 0, "message": message, "text": reply.text, "finish_reason": reply.finish}
-    return {"choices": [choice], "usage": {"prompt_tokens": tokens[0], "completion_tokens": tokens[1]}}
+    if reply.tool_calls:
+        message["tool_calls"] = reply.tool_calls
+    usage = {"prompt_tokens": tokens[0], "completion_tokens": tokens[1], **reply.usage}
+    return {
+        "id": "1",
+        "object": "chat.completion",
+        "created": 0,
+        "model": "m",
+        "choices": [choice],
+        "usage": usage,
+    }
 
 
 def openai_events(reply, tokens):
     deltas = [{"reasoning_content": piece} for piece in pieces(reply.reasoning)]
     deltas += [{"content": piece} for piece in pieces(reply.text)]
+    for index, call in enumerate(reply.tool_calls or ()):
+        deltas.append(
+            {"tool_calls": [{**call, "index": index, "function": {"name": call["function"]["name"]}}]}
+        )
+        arguments = pieces(call["function"]["arguments"])
+        deltas += [
+            {"tool_calls": [{"index": index, "function": {"arguments": piece}}]} for piece in arguments
+        ]
     events = [{"choices": [{"index": 0, "delta": delta}]} for delta in deltas]
     if reply.finish:
         events.append({"choices": [{"index": 0, "delta": {}, "finish_reason": reply.finish}]})
         events.append({**openai_body(reply, tokens), "choices": []})
-    return events
+    return [
+        {"id": "1", "created": 0, "model": "m", **event, "object": "chat.completion.chunk"}
+        for event in events
+    ]
 
 
 def anthropic_body(reply, tokens):

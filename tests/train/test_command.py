@@ -11,7 +11,7 @@ import pytest
 import torch
 from safetensors.torch import load_file
 
-from dpgcli.train.config import configure
+from dpgcli.train.settings import configure
 from tests.support.server import Fail
 
 REWARDS = """
@@ -183,9 +183,9 @@ def test_a_dry_run_counts_long_prompts_and_writes_nothing(dpg, server, train):
 
 def test_a_data_set_is_loaded_through_datasets(dpg, train):
     (dpg.folder / "set").mkdir()
-    dpg.prompts(10, "set/train.jsonl")
+    dpg.write("set/train.jsonl", [{"prompt": f"Topic {n}" if n else " "} for n in range(11)])
     assert (
-        "8 to train on, 2 held out"
+        "8 to train on, 2 held out; skipped: unreadable 1"
         in dpg(*train(data="set"), "--dry-run", HF_HOME=str(dpg.folder / "hf")).out
     )
 
@@ -233,4 +233,19 @@ def test_the_example_configs_are_valid():
         2,
         "derived",
         "example",
+    )
+
+
+def test_a_run_that_did_not_help_says_so_and_its_files_can_be_shared(dpg, server, train):
+    dpg.write(
+        "worse.py",
+        "calls = []\ndef reward(prompts, _):\n    calls.append(1)\n    return [-len(calls)] * len(prompts)",
+    )
+    error = dpg(*train(steps=1, reward="worse.py:reward"), "-o", "run").err
+    assert "did not help" in error and "--policy run" not in error
+    assert (
+        len(
+            {(dpg.folder / "run" / name).stat().st_mode for name in ("run.json", "adapter_model.safetensors")}
+        )
+        == 1
     )

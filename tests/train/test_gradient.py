@@ -3,26 +3,29 @@
 import asyncio
 import itertools
 import random
-from contextlib import aclosing
 from dataclasses import replace
+from types import SimpleNamespace
 
 import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
-from dpgcli.derive import STYLES
+from dpgcli import AsyncClient
+from dpgcli.files.run_folder import RunFolder
+from dpgcli.methods.rewriter import STYLES
 from dpgcli.models.base import Request
 from dpgcli.models.local.weights import locate
-from dpgcli.models.session import Limits, Session
 from dpgcli.records import Prompt
 from dpgcli.train import data, remax, worker
-from dpgcli.train.config import Config
 from dpgcli.train.learner import Learner
+from dpgcli.train.metrics_log import MetricsLog
+from dpgcli.train.objectives import ReMax
 from dpgcli.train.packing import Sample, packs
-from dpgcli.train.policy import Policy
-from dpgcli.train.ranks import Alone
+from dpgcli.train.ranks import SingleProcess
 from dpgcli.train.rollout import Rollout
+from dpgcli.train.settings import TrainSettings
+from dpgcli.train.trained_network import TrainedNetwork
 from tests.support import tiny
 
 
@@ -51,10 +54,27 @@ def test_the_gradient_is_exact_on_an_enumerable_policy():
     assert (exact - got).abs().max() < 1e-14 < exact.abs().max()
 
 
-@given(st.lists(st.none() | st.floats(-20, 20), min_size=2), st.floats(0, 5))
-def test_an_unusable_rewrite_never_scores_above_a_usable_one(rewards, penalty):
-    scores = list(zip(rewards, [0.0, *remax.advantages(rewards, penalty)], strict=True))
-    assert all(bad <= good for r, bad in scores if r is None for other, good in scores if other is not None)
+def test_the_baseline_does_not_depend_on_the_sample_when_the_greedy_rewrite_is_unusable():
+    def advantage(reward):
+        async def groups(*_):
+            unusable = Rollout(Prompt("1", "Why"), [], [1], None, "empty", reward=0.5)
+            return [[unusable, Rollout(Prompt("1", "Why"), [], [2], "Why so?", None, reward=reward)]]
+
+        objective = ReMax(SimpleNamespace(groups=groups, config=TrainSettings(fallback_penalty=1.0)))
+        return asyncio.run(objective.collect({}, 1)).samples[0].advantage
+
+    assert (advantage(-2.0), advantage(3.0)) == (-1.5, 3.5)
+
+
+def test_checkpoints_are_compared_on_the_prompts_that_both_answered(tmp_path):
+    folder = RunFolder(tmp_path)
+    log = MetricsLog(folder, None)
+    folder.log(
+        "samples", [{"step": 0, "id": "easy", "reward": 9.0}, {"step": 0, "id": "hard", "reward": 1.0}]
+    )
+    log.log({"kind": "eval", "step": 0, "reward": 5.0, "best": True})
+    assert not log.is_best({"reward": 8.0}, [{"id": "easy", "reward": 8.0}, {"id": "hard", "reward": None}])
+    assert log.is_best({"reward": 2.0}, [{"id": "easy", "reward": None}, {"id": "hard", "reward": 2.0}])
 
 
 @given(st.integers(1, 30), st.integers(1, 7))
@@ -64,9 +84,9 @@ def test_each_epoch_holds_every_prompt_once_whatever_the_sizes(count, size):
 
 
 def learner_for(folder, **settings):
-    config = Config(policy=str(folder), **settings)
-    policy = Policy(locate(str(folder)), config, torch.device("cpu"))
-    return policy, Learner(policy, Alone(config), config), config
+    config = TrainSettings(policy=str(folder), **settings)
+    policy = TrainedNetwork(locate(str(folder)), config, torch.device("cpu"))
+    return policy, Learner(policy, SingleProcess(config), config), config
 
 
 @pytest.fixture(autouse=True)
@@ -109,9 +129,9 @@ def test_the_sampler_and_the_trainer_agree(tmp_path, family, dropout):
     policy, learner, config = learner_for(tmp_path, temperature=0.8, reward="math:dist")
 
     async def draw(responder=False):
-        async with aclosing(Session(Limits(cache=False))) as session:
-            rollouts = worker.rollouts(policy, STYLES["dpg"], config, session)
-            model = rollouts.asker.responder if responder else rollouts.policy
+        async with AsyncClient(**config.for_client() | {"cache": False}) as client:
+            rollouts = worker.rollouts(policy, STYLES["dpg"], config, client)
+            model = rollouts.answerer.responder if responder else rollouts.policy
             jobs = [model.job(Request([{"role": "user", "content": "x" * 9 * n}]))[0] for n in range(12)]
             for n, job in enumerate(jobs):
                 job.max_tokens, job.temperature, job.top_p, job.draws = 8, 0.8, 1.0, random.Random(n)
@@ -143,7 +163,7 @@ def test_the_sampler_and_the_trainer_agree(tmp_path, family, dropout):
 
 @pytest.mark.parametrize(
     ("scored", "question", "answer"),
-    [("derived", "Rewritten", "Plain"), ("example", "Why", "Plain"), ("final", "Why", "Final")],
+    [("derived", "Why, rewritten?", "Plain"), ("example", "Why", "Plain"), ("final", "Why", "Final")],
 )
 def test_the_text_that_is_scored(tiny_llama, server, scored, question, answer):
     policy, _, config = learner_for(tiny_llama, scored=scored, responder=server.model, reward="math:dist")
@@ -152,15 +172,17 @@ def test_the_text_that_is_scored(tiny_llama, server, scored, question, answer):
     async def rewritten(after_a_call=False):
         if after_a_call:  # a remote responder starts on one rewrite while the next is under way
             await asyncio.to_thread(server.wait_for, 1)
-        return Rollout(Prompt("1", "Why"), [], [], "Rewritten", None)
+        return Rollout(Prompt("1", "Why"), [], [], "Why, rewritten?", None)
 
     async def score():
-        async def scorer(prompts, responses):
-            seen.extend(zip(prompts, responses, strict=True))
+        async def scorer(prompts, responses, trace):
+            seen.extend(zip([prompt.prompt for prompt in prompts], responses, strict=True))
             return [1.0]
 
-        async with aclosing(Session(Limits(cache=False))) as session:
-            rollouts = replace(worker.rollouts(policy, STYLES["dpg"], config, session), scorer=scorer)
+        async with AsyncClient(**config.for_client() | {"cache": False}) as client:
+            rollouts = replace(
+                worker.rollouts(policy, STYLES["dpg"], config, client), judge=SimpleNamespace(score=scorer)
+            )
             return [
                 twin.reward for twin in await rollouts._scored([rewritten(), rewritten(after_a_call=True)])
             ]

@@ -8,7 +8,7 @@ from torch import Tensor
 from torch.nn.functional import linear
 
 
-def streamline(network: Any) -> None:
+def speed_up_lora(network: Any) -> None:
     """Replace the `forward` of each plain LoRA layer. The network must stay in evaluation mode."""
     for layer in network.modules():
         if type(layer) is lora.Linear and len(layer.lora_A) == 1 and not layer.lora_variant:

@@ -147,7 +147,7 @@ def with_adapter(network: Any, adapter: Checkpoint, base: Checkpoint, trainable:
     """Left unmerged: rounding a small update into bfloat16 weights would lose most of it."""
     from peft import PeftModel
 
-    from dpgcli.models.local.adapters import streamline
+    from dpgcli.models.local.adapters import speed_up_lora
 
     with _reporting(adapter):
         try:
@@ -164,5 +164,5 @@ def with_adapter(network: Any, adapter: Checkpoint, base: Checkpoint, trainable:
                 f"the adapter {adapter.source} does not fit {base.source} ({cause}). "
                 "Set base_model_name_or_path in its adapter_config.json to the model it was trained on"
             ) from None
-    streamline(adapted)
+    speed_up_lora(adapted)
     return adapted

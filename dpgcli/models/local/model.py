@@ -15,17 +15,21 @@ import torch
 from dpgcli.engine.factory import context_length, make_engine
 from dpgcli.engine.job import Job
 from dpgcli.engine.padded import PaddedEngine
-from dpgcli.errors import EmptyReply, TooLong
+from dpgcli.errors import CallFailed, EmptyReply, TooLong
 from dpgcli.models.base import TEMPERATURE, THINKING_TOKENS, TOP_P, OnText, Reply, Request
-from dpgcli.models.ledger import Usage
+from dpgcli.models.budget import Usage
 from dpgcli.models.local import loading
 from dpgcli.models.local.chat import Chat
 from dpgcli.models.local.weights import INT8, Weights
-from dpgcli.models.thinking import answer_of
+from dpgcli.models.thinking import remove_thinking
+
+# The fields of a chat request that a local model honours, beside the sampling settings.
+_PARAMS = ("top_p", "stop", "enable_thinking")
+SERVER_TEMPERATURE = 0.6  # in place of a provider's default, so that asking again gives another answer
 
 
 class LocalModel:
-    name, local = "local", True
+    name, gives_logprobs, shares_device = "local", True, True
 
     def __init__(
         self,
@@ -79,6 +83,7 @@ class LocalModel:
             },
             thought=answer.strip() != self.chat.decode(job.tokens).strip(),
             scores=job.scores,
+            continued=bool(request.start),
         )
         self._usage.add(reply)
         if not (answer or request.choices):
@@ -87,26 +92,32 @@ class LocalModel:
 
     def answer(self, job: Job, request: Request, thinking: bool) -> str:
         text = self.chat.decode([token for token in job.tokens if token not in self._eos])
-        return answer_of("<think>" * thinking + text, request)
+        for stop in _stop_texts(request):
+            text = text.partition(stop)[0]
+        return remove_thinking(f"<think>{text}" if thinking else text, request)
 
     def job(self, request: Request) -> tuple[Job, bool]:
         """The job for `request`, and whether it starts inside the model's thinking."""
+        if unknown := [name for name, value in request.params.items() if value and name not in _PARAMS]:
+            remedy = "Put it behind a server such as vLLM or llama.cpp, and name it NAME@URL"
+            raise CallFailed(f"a model in this process does not take {', '.join(unknown)}. {remedy}", 400)
         prompt, thinking = self.chat.prompt(request)
         if len(prompt) >= self._context:
             raise TooLong(f"the prompt has {len(prompt):,} tokens, and the model reads {self._context:,}")
-        sampling = request.sampling
-        wanted = 1 if request.choices else sampling.limit(THINKING_TOKENS * thinking)
+        sampling, thinks = request.sampling, thinking or bool(request.params.get("enable_thinking"))
+        temperature = SERVER_TEMPERATURE if sampling.provider_defaults else TEMPERATURE
+        wanted = 1 if request.choices else sampling.limit(THINKING_TOKENS * thinks)
         job = Job(
             prompt,
             min(wanted, self._context - len(prompt)),
             self._eos,
-            sampling.temperature or TEMPERATURE,
-            TOP_P,
+            temperature if sampling.temperature is None else sampling.temperature,
+            request.params.get("top_p", TOP_P),
         )
         if sampling.seed is not None:
-            job.draws = random.Random(json.dumps([sampling.seed, request.sample, prompt]))
-        if request.until:
-            ending = re.compile(request.until)
+            job.draws = random.Random(json.dumps([sampling.seed, request.draw, prompt]))
+        if endings := [*filter(None, [request.until]), *map(re.escape, _stop_texts(request))]:
+            ending = re.compile("|".join(endings))
             job.until = lambda tokens: bool(ending.search(self.chat.decode(tokens)))
         job.watch = [self.chat.encode(request.start + choice)[-1] for choice in request.choices]
         return job, thinking
@@ -155,3 +166,8 @@ class LocalModel:
     async def idle(self) -> None:
         if self._pump:
             await asyncio.wait([self._pump])
+
+
+def _stop_texts(request: Request) -> list[str]:
+    given = request.params.get("stop") or []
+    return [str(text) for text in (given if isinstance(given, list) else [given]) if text]

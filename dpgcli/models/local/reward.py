@@ -7,17 +7,19 @@ from typing import Any, Self
 
 import torch
 
-from dpgcli import templates
 from dpgcli.engine.factory import context_length
 from dpgcli.errors import InputError
 from dpgcli.models.base import OnText, Reply, Request
-from dpgcli.models.ledger import Usage
+from dpgcli.models.budget import Usage
 from dpgcli.models.local import loading
 from dpgcli.models.local.chat import Chat
 from dpgcli.models.local.weights import Weights
-from dpgcli.records import Message
+from dpgcli.records import Message, message_text
+from dpgcli.text import fill
 
 BATCH_TOKENS = 4096
+# The paper's reward model was trained on this wrapping of the prompt.
+HELPFUL_REWARD = "\n\nHuman: {prompt} \n\nAssistant:"
 
 Encoded = dict[str, list[int]]
 
@@ -67,7 +69,7 @@ class RewardModel:
         if self._tokenizer.chat_template:
             exchange = [Message(role="user", content=prompt), Message(role="assistant", content=response)]
             return self._chat.encode(self._chat.render(exchange, reply=False))
-        question = templates.fill(templates.HELPFUL_REWARD, prompt=prompt)
+        question = fill(HELPFUL_REWARD, prompt=prompt)
         return list(self._tokenizer(question, response.strip(), split_special_tokens=True)["input_ids"])
 
     @torch.inference_mode()
@@ -88,7 +90,7 @@ class RewardModel:
 
     async def complete(self, request: Request, on_text: OnText | None) -> Reply:
         started = time.monotonic()
-        encoded = self.encode(*(message["content"] for message in request.messages))
+        encoded = self.encode(*map(message_text, request.messages))
         score = asyncio.get_running_loop().create_future()
         self._waiting.append((encoded, score))
         if not self._pump or self._pump.done():

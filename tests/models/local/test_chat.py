@@ -1,5 +1,6 @@
 from dpgcli.models.base import Request
 from dpgcli.models.local.chat import Chat
+from dpgcli.models.thinking import remove_thinking
 from tests.support import tiny
 
 
@@ -28,3 +29,9 @@ def test_a_system_message_survives_a_template_that_has_none():
 def test_a_started_reply_begins_after_the_thinking():
     prompt, chat = tokens("hi", tiny.CHAT + "<think>", start="Q:")
     assert chat.decode(prompt).endswith("</think>\n\nQ:")
+
+
+def test_the_marks_of_thinking_survive_decoding_even_as_control_tokens():
+    tokenizer = tiny.tokenizer(extra_special_tokens=["<|channel|>", "<|message|>"])
+    chat, said = Chat(tokenizer), "<|channel|>analysis<|message|>hm<|end|><|channel|>final<|message|>Yes"
+    assert remove_thinking(chat.decode(chat.encode(said)), Request([])) == "Yes"

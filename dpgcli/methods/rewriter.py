@@ -1,0 +1,144 @@
+"""Asking the policy to rewrite a prompt, and deciding whether its rewrite can be used."""
+
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+from dpgcli.errors import CallFailed, EmptyReply, TooLong
+from dpgcli.methods import templates
+from dpgcli.methods.extraction import QUOTE_CLOSED, extract_rewrite
+from dpgcli.methods.guard.prompts import reason_to_skip
+from dpgcli.methods.guard.rewrites import echoes, rejection_reason, with_material
+from dpgcli.models.base import Model, Reply, Request, Sampling
+from dpgcli.models.trace import Trace, Watcher
+from dpgcli.records import Derivation, Message, Prompt, Rewrite, message_text
+from dpgcli.text import fill
+
+REWRITE_TOKENS = 80  # typical, for dry runs
+HISTORY_CHARACTERS = 6000  # of the latest turns, shown to the policy
+
+
+class Style(NamedTuple):
+    """How a policy is asked for a rewrite, and how its reply is read."""
+
+    name: str
+    template: str
+    start: str = ""  # the reply is started with this, where the policy can continue one
+    raw: bool = False  # the template is the model's whole input, with no chat template around it
+
+    def request(self, prompt: Prompt, sampling: Sampling = Sampling()) -> Request:
+        text = fill(self.template, prompt=prompt.prompt)
+        if history := _recent_turns(prompt):  # it goes just before the paragraph that holds the prompt
+            at = self.template.rfind("\n\n", 0, self.template.index("{prompt}"))
+            at = 0 if at < 0 else at + 2
+            text = text[:at] + fill(templates.HISTORY, history=history) + text[at:]
+        ending = QUOTE_CLOSED if self.start else ""
+        messages = [Message(role="user", content=text)]
+        return Request(
+            messages, sampling, raw=self.raw, typical_tokens=REWRITE_TOKENS, start=self.start, until=ending
+        )
+
+    def read(self, prompt: Prompt, reply: Reply, guarded: bool) -> tuple[str | None, str | None]:
+        """The derived prompt in the policy's reply, and the reason if it cannot be used."""
+        text = extract_rewrite(reply.text, prompt.prompt, opened=reply.continued and bool(self.start))
+        if not any(map(str.isalnum, text)):
+            return None, "empty"
+        derived = f"{prompt.prompt}\n\n{text}" if self.name == "pas" else text
+        if reply.estimated or not guarded:
+            return derived, None
+        if echoes(self.template, prompt.prompt, text):
+            return derived, "echo"
+        if reply.cut_off and reply.text.endswith(text):  # a cut in what follows the rewrite does it no harm
+            return derived, "cut_off"
+        return check_rewrite(prompt, derived)
+
+
+STYLES = {
+    "dpg": Style("dpg", templates.DERIVE, templates.DERIVE_START),
+    "bpo": Style("bpo", templates.BPO, templates.BPO_START),
+    "pas": Style("pas", templates.PAS, templates.PAS_START),
+}
+
+
+@dataclass(frozen=True)
+class Rewriter:
+    policy: Model
+    style: Style
+    sampling: Sampling
+    guarded: bool
+    # The styles of rewrite that are taken from the input, if a row has one. None is a user's own column.
+    reuses: tuple[str | None, ...] = ()
+
+    async def __call__(self, prompt: Prompt, watcher: Watcher | None = None) -> Derivation:
+        """A row of `dpg derive`."""
+        trace = Trace(prompt.id, watcher or Watcher())
+        record = Derivation(prompt=prompt, calls=trace.calls)
+        record.adopt(await self.rewrite(prompt, trace))
+        return record
+
+    async def rewrite(self, prompt: Prompt, trace: Trace, shot: int = 0) -> Rewrite:
+        """Ask the policy to rewrite `prompt`. Shots after the first are sampled, so that they differ."""
+        if not shot and prompt.rewrite and prompt.rewrite.style in self.reuses:
+            trace.calls += prompt.rewrite.calls
+            return self._adopt(prompt, prompt.rewrite)
+        blank = Rewrite(None, self.style.name, self.policy.name)
+        if reason := reason_not_to_rewrite(prompt, self.guarded):
+            return replace(blank, fallback=reason)
+        request = self.style.request(prompt, self.sampling)
+        if shot:
+            sampling = replace(self.sampling, temperature=self.sampling.temperature or 1.0)
+            request = replace(request, sampling=sampling, draw=f"shot {shot}")
+        try:
+            reply = await trace.call("derive", self.policy, request)
+        except EmptyReply:
+            return replace(blank, fallback="empty")
+        except TooLong:
+            return replace(blank, fallback="too_long")
+        except CallFailed as error:
+            return replace(blank, error=str(error))
+        derived, fallback = self.style.read(prompt, reply, self.guarded)
+        return replace(blank, derived_prompt=derived, fallback=fallback)
+
+    def _adopt(self, prompt: Prompt, given: Rewrite) -> Rewrite:
+        """A rewrite that came with the row, held to the same checks as a new one."""
+        given = replace(given, style=self.style.name)
+        if given.error or (given.fallback and (self.guarded or not given.derived_prompt)):
+            return given
+        derived, reason = given.derived_prompt, reason_not_to_rewrite(prompt, self.guarded)
+        if derived and self.guarded and not reason:
+            derived, reason = check_rewrite(prompt, derived)
+        return replace(given, derived_prompt=derived, fallback=reason or (None if derived else "empty"))
+
+
+def check_rewrite(prompt: Prompt, derived: str) -> tuple[str, str | None]:
+    """The derived prompt with all of the prompt's material, or as it is with the reason not to use it."""
+    if reason := rejection_reason(prompt.prompt, derived, bool(_recent_turns(prompt))):
+        return derived, reason
+    whole = with_material(prompt.prompt, derived)
+    return whole, None if whole == derived else rejection_reason(
+        prompt.prompt, whole, bool(prompt.history)
+    )  # it may be a copy now
+
+
+def reason_to_pass_through(prompt: Prompt) -> str | None:
+    """Why a request has to reach the responder exactly as it is, if it does."""
+    request = prompt.request
+    if prompt.tool_turns or (request.get("tools") and request.get("tool_choice") != "none"):
+        return "tools"
+    if request.get("response_format", {"type": "text"}) != {"type": "text"}:
+        return "response_format"
+    return "attachment" if prompt.parts else None
+
+
+def reason_not_to_rewrite(prompt: Prompt, guarded: bool) -> str | None:
+    return reason_to_pass_through(prompt) or (reason_to_skip(prompt.prompt) if guarded else None)
+
+
+def _recent_turns(prompt: Prompt) -> str:
+    turns = (
+        message
+        for message in prompt.history
+        if message["role"] in ("user", "assistant") and message["content"]
+    )
+    return "\n\n".join(f"{turn['role'].title()}: {message_text(turn)}" for turn in turns)[
+        -HISTORY_CHARACTERS:
+    ]

@@ -1,0 +1,60 @@
+"""Operations on text that the methods, the judges and training share."""
+
+import re
+
+SAMPLE = 20_000  # characters of a text that `words` reads
+
+UNSPACED = re.compile("[\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af]")
+_WORD = re.compile(r"[^\W_]+")
+_NUMBER = re.compile(r"(?<![\w.])-?\d[\d,]*(?:\.\d+)?")
+_STATED_ANSWER = re.compile(
+    r"\\boxed\{((?:[^{}]|\{[^{}]*\})+)\}|^\W*(?:final answer|answer|####)\W*?[:\s]\s*(\S.*)", re.I | re.M
+)
+
+
+def fill(template: str, **values: str) -> str:
+    """Fill the named {fields} in one pass, so that braces in the values, and all others, stay text."""
+    return re.sub(r"\{(\w+)\}", lambda field: values.get(field[1], field[0]), template)
+
+
+def counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def dollars(amount: float | None) -> str:
+    if amount is None:
+        return "unknown"
+    return f"${amount:,.2f}" if amount >= 1 or not amount else f"${amount:.{4 if amount >= 0.001 else 6}f}"
+
+
+def words(text: str) -> list[str]:
+    """The words of `text`. In scripts that are written without spaces, each pair of characters is one."""
+    found: list[str] = []
+    for word in _WORD.findall(text[:SAMPLE].casefold()):
+        unspaced = len(word) > 2 and UNSPACED.search(word)
+        found += [word[at : at + 2] for at in range(len(word) - 1)] if unspaced else [word]
+    return found
+
+
+def phrases(said: list[str], size: int) -> list[tuple[str, ...]]:
+    """Every run of `size` words."""
+    return [tuple(said[at : at + size]) for at in range(len(said) - size + 1)]
+
+
+def repetition(said: list[str], size: int = 3) -> float:
+    """The share of a text's phrases of `size` words that have come before."""
+    runs = phrases(said, size)
+    return 1 - len(set(runs)) / len(runs) if len(runs) > 20 else 0.0
+
+
+def final_answer(text: str) -> str:
+    """The short result that a worked answer arrives at, in a form that can be compared.
+
+    It is what follows "Answer:", or is in a box. Failing that, it is a short text itself or its last number.
+    """
+    stated = [boxed or labelled for boxed, labelled in _STATED_ANSWER.findall(text[-SAMPLE:])]
+    result = stated[-1] if stated else text[-SAMPLE:]
+    numbers = _NUMBER.findall(result)
+    if numbers and (not stated or len(numbers) == 1):
+        return f"{float(numbers[-1].replace(',', '')):.12g}"
+    return " ".join(numbers + [word for word in words(result) if not word.isdigit()])

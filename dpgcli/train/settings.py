@@ -1,0 +1,128 @@
+"""The options of `dpg train`. Each is a key of its config file, and the usual ones are also on the
+command line.
+"""
+
+import tomllib
+from dataclasses import asdict, dataclass, fields
+from functools import partial
+from typing import Any, Literal
+
+from dpgcli.errors import InputError
+from dpgcli.options import option, with_options
+from dpgcli.settings import InputOptions, PolicyOptions, SessionOptions, Settings
+
+PAPERS_DATA = "THUDM/BPO"
+PAPERS_REWARD = "Ray2333/gpt2-large-helpful-reward_model"
+SECRETS = ("header", "key")  # never written into a run's folder
+# These can differ when a run is resumed. Any other change would make it another run.
+ADJUSTABLE = {
+    *("steps", "save_every", "micro_batch_tokens", "hostfile"),
+    *(field.name for field in fields(SessionOptions) if field.name != "param"),
+}
+
+in_config_only = partial(option, on_command_line=False)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Task:
+    """What to train"""
+
+    objective: Literal["remax", "sft"] = option(
+        "remax", "Train by reinforcement learning (remax), or on rewrites that the data holds (sft)."
+    )
+    data: str = option(PAPERS_DATA, "The prompts: a file, or a Hugging Face data set.", "FILE")
+    responder: str | None = option(
+        None, "The model that answers. Default: the policy's frozen base.", "MODEL", short="-m"
+    )
+    reward: str = option(
+        PAPERS_REWARD, "What scores the answers: a reward model, or FILE.py:FUNCTION.", "JUDGE"
+    )
+    style: Literal["dpg", "bpo", "pas"] = option("dpg", "The method that the rewrites are for.")
+    max_tokens: int = option(1024, "Maximum new tokens in an answer.", least=1)
+    steps: int | None = option(
+        None, "How many training steps to take. Default: one pass over the data.", least=1
+    )
+    batch_size: int = option(16, "Prompts per training step, across all GPUs.", least=1)
+    seed: int = option(0, "The seed for splitting the data and for sampling.")
+    held_out: int = in_config_only(
+        128, "Prompts set aside to choose the best policy, at most a fifth.", least=0
+    )
+
+
+@dataclass(frozen=True, kw_only=True)
+class GradientOptions:
+    """Training the weights"""
+
+    scored: Literal["derived", "example", "final"] = option(
+        "example",
+        "What the reward sees: the rewrite and its answer, as in the paper (derived); the original question "
+        "and the rewrite's answer (example); or the original question and the final answer (final).",
+    )
+    learning_rate: float | None = option(None, "Default: 1e-4, or 1e-6 for full weights.", "RATE", above=0)
+    lora_rank: int = option(16, "The rank of the LoRA adapter. 0 trains the full weights.", least=0)
+    gpus: int | None = option(None, "Train on this many GPUs, or CPU processes, with DeepSpeed.", least=1)
+    hostfile: str | None = option(None, "A DeepSpeed hostfile, for training on several machines.", "FILE")
+    offload: bool = option(False, "Keep the optimizer in main memory.")
+    deepspeed_config: str | None = option(None, "Your own DeepSpeed settings.", "FILE")
+
+    samples: int = in_config_only(3, "Sampled rewrites for each prompt.", least=1)
+    temperature: float = in_config_only(1.0, "The temperature at which rewrites are sampled.", least=0)
+    beta: float = in_config_only(0.05, "The weight of the KL penalty.", least=0)
+    fallback_penalty: float = in_config_only(
+        1.0, "How far below the plain answer an unusable rewrite scores.", least=0
+    )
+    max_prompt_tokens: int = in_config_only(1024, "Longer prompts are skipped.", least=1)
+    max_rewrite_tokens: int = in_config_only(256, "Maximum new tokens in a rewrite.", least=1)
+    decay: bool = in_config_only(True, "Whether the learning rate falls linearly to a tenth.")
+    max_grad_norm: float = in_config_only(1.0, "The gradient is clipped to this norm.", above=0)
+    epochs: float = in_config_only(1.0, "Passes over the data, unless `steps` is given.", above=0)
+    micro_batch_tokens: int = in_config_only(1024, "Tokens in one backward pass.", least=1)
+    eval_every: int = in_config_only(50, "Steps between evaluations on the held-out prompts.", least=1)
+    save_every: int = in_config_only(10, "Steps between checkpoints.", least=1)
+
+
+@dataclass(frozen=True, kw_only=True)
+class TrainSettings(Task, GradientOptions, PolicyOptions, InputOptions, SessionOptions):
+    """All the options of a training run."""
+
+    @property
+    def rate(self) -> float:
+        return self.learning_rate or (1e-4 if self.lora_rank else 1e-6)
+
+    @property
+    def on_deepspeed(self) -> bool:
+        return bool(self.gpus or self.hostfile or self.offload or self.deepspeed_config)
+
+    def stored(self) -> dict[str, Any]:
+        return {name: value for name, value in asdict(self).items() if name not in (*SECRETS, "dry_run")}
+
+    def for_client(self) -> dict[str, Any]:
+        """The options with which a client answers and judges for this run."""
+        shared = {field.name for field in fields(Settings)} - {
+            "policy",
+            "template",
+            "raw",
+            "temperature",
+            "seed",
+        }
+        return {name: value for name, value in asdict(self).items() if name in shared}
+
+
+def read_settings(path: str) -> dict[str, Any]:
+    from dpgcli.files.source import read_text
+
+    try:
+        return tomllib.loads(read_text(path))
+    except (tomllib.TOMLDecodeError, RecursionError) as error:
+        raise InputError(f"{path} is not valid TOML: {error}") from None
+
+
+def configure(given: dict[str, Any]) -> TrainSettings:
+    settings = with_options(TrainSettings(), given)
+    if not settings.policy:
+        raise InputError("name the model to train with --policy")
+    if not settings.temperature:
+        raise InputError(
+            "at temperature 0 a sampled rewrite equals its baseline, and nothing is learnt. Use 1"
+        )
+    return settings
