@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from dpgcli.cli import ask, cache, compare, derive, judge, report, train
+from dpgcli.cli import ask, cache, compare, derive, judge, report, serve, train
 from dpgcli.cli.parsing import GroupedHelp
 from dpgcli.cli.ui import terminal
 from dpgcli.errors import DpgError, InputError
@@ -25,6 +25,7 @@ for command in (
     judge.judge,
     report.report,
     train.train,
+    serve.serve,
     cache.cache,
 ):
     app.command(cls=GroupedHelp)(command)

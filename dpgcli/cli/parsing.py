@@ -114,7 +114,8 @@ class GroupedHelp(TyperCommand):
         for parameter in self.params:
             if record := parameter.get_help_record(ctx):
                 heading = getattr(parameter, "rich_help_panel", None) or "Arguments"
-                sections.setdefault(heading, []).append((record[0], record[1].removesuffix("  [required]")))
+                name = parameter.metavar if heading == "Arguments" else record[0]
+                sections.setdefault(heading, []).append((str(name), record[1].removesuffix("  [required]")))
         if {"method", "methods"} & {parameter.name for parameter in self.params}:
             from dpgcli.methods.registry import listed_methods
 

@@ -136,6 +136,7 @@ def _conversation(fields: Fields, options: InputOptions) -> tuple[Conversation, 
     # Only a chat request has settings: elsewhere, a column called `temperature` is about the weather.
     names = REQUEST_FIELDS if isinstance(value, list) else ()
     request = {name: given for name in names if not is_blank(given := holder.pop(name, None))}
+    _check_request(request)
     if holder is not fields.left:
         system = holder.pop("system", None)
         request["system"] = text_of(system or "")
@@ -143,6 +144,14 @@ def _conversation(fields: Fields, options: InputOptions) -> tuple[Conversation, 
     if whole and (holder is not fields.left or talk.later_turns or talk.answer):
         fields.left[key] = whole
     return talk, request
+
+
+def _check_request(request: Json) -> None:
+    for name in ("temperature", "top_p", "max_tokens", "max_completion_tokens", "seed"):
+        if not isinstance(request.get(name, 0), int | float):
+            raise InputError(f"{name!r} must be a number")
+        if name in request and name not in ("temperature", "top_p"):
+            request[name] = int(request[name])  # pandas writes 100 as 100.0
 
 
 def _options(fields: Fields) -> str:

@@ -126,7 +126,7 @@ def reason_to_pass_through(prompt: Prompt) -> str | None:
         return "tools"
     if request.get("response_format", {"type": "text"}) != {"type": "text"}:
         return "response_format"
-    return "attachment" if prompt.parts else None
+    return "attachment" if any(part.get("type") != "text" for part in prompt.parts) else None
 
 
 def reason_not_to_rewrite(prompt: Prompt, guarded: bool) -> str | None:

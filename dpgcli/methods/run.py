@@ -134,10 +134,11 @@ class Run:
 
     @property
     def sampling(self) -> Sampling:
-        """The options that the user gave, and under them the row's own settings."""
+        """The options that the user gave, and under them the row's own. Of two limits, the lower holds."""
         settings, own = self.settings, self.prompt.request
+        limits = settings.max_tokens, own.get("max_completion_tokens"), own.get("max_tokens")
         return Sampling(
-            settings.max_tokens or own.get("max_completion_tokens") or own.get("max_tokens"),
+            min(filter(None, limits), default=None),
             own.get("temperature") if settings.temperature is None else settings.temperature,
             own.get("seed") if settings.seed is None else settings.seed,
             provider_defaults=bool(own or self.answerer.patience),

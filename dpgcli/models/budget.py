@@ -1,10 +1,13 @@
 """What a run has spent, and the cap on it."""
 
 import asyncio
+import time
 from dataclasses import dataclass
 
 from dpgcli.errors import RunStopped
 from dpgcli.models.base import Reply
+
+_DAY = 86_400  # seconds
 
 
 @dataclass
@@ -34,15 +37,23 @@ class Budget:
         self._in_flight = 0
         self._turn = asyncio.Lock()
         self._settled = asyncio.Event()
+        self._renews_at: float | None = None
+
+    def renew_daily(self) -> None:
+        """From now on, let the cap start afresh at each midnight, UTC."""
+        self.spent, self._renews_at = 0.0, (time.time() // _DAY + 1) * _DAY
 
     async def hold(self, worst: float) -> None:
+        if self._renews_at and time.time() >= self._renews_at:
+            self.renew_daily()
         async with self._turn:
             while self.cap is not None and self.spent + self._held + worst > self.cap + 1e-12:
                 if not self._in_flight:
+                    wait = self._renews_at - time.time() if self._renews_at else 0.0
                     message = (
                         f"the next call could cost ${worst:.4f} and take the run past --max-cost {self.cap:g}"
                     )
-                    raise RunStopped(f"{message}. Raise the cap, or lower --max-tokens", status=402)
+                    raise RunStopped(f"{message}. Raise the cap, or lower --max-tokens", 402, wait)
                 self._settled.clear()
                 await self._settled.wait()
             self._held += worst

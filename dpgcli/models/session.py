@@ -37,7 +37,7 @@ class Session:
         self.notify = notify
         self.usage = Usage()
         self._stop_on_failures = stop_on_failures
-        self._budget = Budget(options.max_cost)
+        self.budget = Budget(options.max_cost)
         self._limiters: dict[str, RateLimiter] = defaultdict(lambda: RateLimiter(options.rpm))
         self._cache = ReplyCache(Store(cache_path()) if options.cache else None, self.usage, options.refresh)
         self._loaded: dict[tuple[Weights, bool], asyncio.Future[Backend]] = {}
@@ -73,7 +73,7 @@ class Session:
             for s in specs
             if s.price
         )
-        return RowPacer(self._budget, max(costs, default=0.0), calls_per_row)
+        return RowPacer(self.budget, max(costs, default=0.0), calls_per_row)
 
     def _check(self, spec: names.Spec) -> None:
         if self.options.max_cost is not None and not (spec.price and spec.price.bounded):
@@ -124,7 +124,7 @@ class Session:
             from dpgcli.models.remote.model import RemoteModel
 
             limiter = self._limiters[spec.endpoint]
-            return RemoteModel(spec, self.options, limiter, self._budget, self.usage, self._stop_on_failures)
+            return RemoteModel(spec, self.options, limiter, self.budget, self.usage, self._stop_on_failures)
 
         return CachedModel(spec, start, self._cache, [spec.endpoint, spec.model])
 

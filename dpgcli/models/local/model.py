@@ -23,8 +23,8 @@ from dpgcli.models.local.chat import Chat
 from dpgcli.models.local.weights import INT8, Weights
 from dpgcli.models.thinking import remove_thinking
 
-# The fields of a chat request that a local model honours, beside the sampling settings.
-_PARAMS = ("top_p", "stop", "enable_thinking")
+# The fields of a chat request that a local model honours, beside the sampling settings, or can ignore.
+_PARAMS = ("top_p", "stop", "enable_thinking", "user", "safety_identifier", "prompt_cache_key")
 SERVER_TEMPERATURE = 0.6  # in place of a provider's default, so that asking again gives another answer
 
 

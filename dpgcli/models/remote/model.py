@@ -205,7 +205,7 @@ class RemoteModel:
             raise Failure(Kind.ADAPTED, "its thinking left no room for the answer")
         if not (reply.text or reply.tool_calls):
             cause = "all its tokens went to thinking. Raise --max-tokens" if starved else "the reply is empty"
-            raise Failure(Kind.EMPTY, cause)
+            raise Failure(Kind.EMPTY, cause, 200 if starved else None)
         return replace(reply, storable=False) if reply.cut_off and adapter.shrunken else reply
 
     async def close(self) -> None:

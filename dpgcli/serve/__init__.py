@@ -1,0 +1,1 @@
+"""An OpenAI-compatible server that applies a method to each request."""
