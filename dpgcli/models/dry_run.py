@@ -25,7 +25,7 @@ class Estimator:
         output_tokens = visible + THINKING_GUESS * self._spec.thinks
         cost = self._spec.price.cost(Tokens(input_tokens, output_tokens)) if self._spec.price else None
         # Filler of the guessed size makes later calls as long, and as distinct, as they will be.
-        filler = hashlib.shake_128(sent + request.draw.encode()).hexdigest(
+        filler = hashlib.shake_128(sent + f"{self._spec.name} {request.draw}".encode()).hexdigest(
             max(4, visible * BYTES_PER_TOKEN // 2)
         )
         scores = [0.0] * (len(request.choices) or 1)
