@@ -1,6 +1,7 @@
-"""A linear layer with int8 weights, scaled for each output, and int16 inputs, scaled for each token.
+"""A linear layer with int8 weights, scaled for each output.
 
-Rounding the inputs to 8 bits as well would be no faster on AVX2, and it costs a small model several
+The inputs are rounded too: to 8 bits on a processor with VNNI, and elsewhere to 16, which is as fast there.
+Each group of inputs has its own scale, because one scale for a whole token costs a small model several
 percent in perplexity.
 """
 
@@ -11,22 +12,32 @@ from numpy.typing import NDArray
 
 from dpgcli.engine.cpu.elementwise import Floats
 from dpgcli.engine.cpu.simd import (
+    DOT,
     LANES,
+    broadcast,
     dot_add,
     kernel,
     load,
-    load_pairs,
+    load_bytes,
     maximum,
+    multiply,
+    multiply_add,
     parallel_kernel,
     prefetch,
-    scaled,
     store,
+    to_floats,
     zeros,
 )
 
-# While a token's inputs sum to less than this in magnitude, no int32 total of products can overflow.
-MAX_INPUT_SUM = 0.99 * 2**31 / 127
+GROUP = 64
+STEPS = GROUP // DOT  # instructions for one group
+OFFSET = 128  # added to each weight, since VNNI wants one of its factors unsigned
 PREFETCH_BYTES = 4096
+Input, Run = (np.int8, np.int32) if DOT == 4 else (np.int16, np.int16)  # a run is DOT weights
+LARGEST_INPUT = np.iinfo(Input).max
+
+Bytes = NDArray[np.uint8]
+Integers = NDArray[np.int32]
 
 
 class Int8Linear:
@@ -41,75 +52,103 @@ class Int8Linear:
 
 
 @parallel_kernel
-def _quantize_weight(bfloat16: NDArray[np.uint16]) -> tuple[NDArray[np.int8], Floats]:
-    """Tiles of LANES outputs, each laid out in the order of its use: [inputs / 2, LANES, 2]."""
+def _quantize_weight(bfloat16: NDArray[np.uint16]) -> tuple[Bytes, Floats]:
+    """Tiles of LANES outputs, each laid out in the order of its use: [inputs / DOT, LANES, DOT]."""
     outputs, inputs = bfloat16.shape
-    count = -(-outputs // LANES)
-    tiles, scales = np.empty((count, inputs * LANES), np.int8), np.empty(count * LANES, np.float32)
+    count, padded = -(-outputs // LANES), -(-inputs // GROUP) * GROUP
+    tiles, scales = np.empty((count, padded * LANES), np.uint8), np.empty(count * LANES, np.float32)
     for tile in prange(count):
-        bits, rounded = np.empty(inputs, np.uint32), np.empty(inputs, np.int8)
-        row, pairs, packed = bits.view(np.float32), rounded.view(np.int16), tiles[tile].view(np.int16)
+        bits, rounded = np.zeros(padded, np.uint32), np.empty(padded, np.uint8)
+        row, runs, packed = bits.view(np.float32), rounded.view(Run), tiles[tile].view(Run)
         for lane in range(LANES):
             source = bfloat16[min(tile * LANES + lane, outputs - 1)]
             for k in range(inputs):
                 bits[k] = np.uint32(source[k]) << 16
             scale = _largest(row) / np.float32(127)
-            _round(row, scale, rounded)
+            _round(row, scale, OFFSET, rounded)
             scales[tile * LANES + lane] = scale
-            for k in range(inputs // 2):
-                packed[k * LANES + lane] = pairs[k]
+            for k in range(len(runs)):
+                packed[k * LANES + lane] = runs[k]
     return tiles, scales
 
 
 @parallel_kernel
-def _multiply(x: Floats, tiles: NDArray[np.int8], scales: Floats) -> Floats:
-    pairs, factors = _quantize_inputs(x)
+def _multiply(x: Floats, tiles: Bytes, scales: Floats) -> Floats:
+    inputs, factors, starts = _quantize_inputs(x)
     y = np.empty((len(x), len(scales)), np.float32)
     for tile in prange(len(tiles)):
-        _multiply_tile(pairs, factors, tiles[tile], scales, y, tile * LANES)
+        for m in range(0, len(x) - 1, 4):
+            _four_tokens(inputs, factors, starts, m, tiles[tile], scales, y, tile * LANES)
+        if len(x) % 4 == 1:
+            _last_token(inputs[-1], factors[-1], starts[-1], tiles[tile], scales, y[-1], tile * LANES)
     return y
 
 
 @kernel
-def _multiply_tile(
-    x: NDArray[np.int32], factors: Floats, tile: NDArray[np.int8], scales: Floats, y: Floats, column: int
+def _four_tokens(
+    x: Integers,
+    factors: Floats,
+    starts: Integers,
+    m: int,
+    tile: Bytes,
+    scales: Floats,
+    y: Floats,
+    column: int,
 ) -> None:
-    """Four tokens at a time share each load of the weights."""
-    tokens, pairs = x.shape
-    scale = load(scales, column)
-    for m in range(0, tokens - 1, 4):
-        xa, xb, xc, xd = x[m], x[m + 1], x[min(m + 2, tokens - 1)], x[min(m + 3, tokens - 1)]
-        a = b = c = d = zeros(np.int32)
-        for k in range(pairs):
-            prefetch(tile, 2 * LANES * k + PREFETCH_BYTES)
-            w = load_pairs(tile, 2 * LANES * k)
-            a, b, c, d = (
-                dot_add(a, w, xa[k]),
-                dot_add(b, w, xb[k]),
-                dot_add(c, w, xc[k]),
-                dot_add(d, w, xd[k]),
-            )
-        for row, total in enumerate((a, b, c, d), m):
-            if row < tokens:
-                store(y[row], column, scaled(total, scale, factors[row]))
-    if tokens % 4 == 1:
-        xa, a = x[-1], zeros(np.int32)
-        for k in range(pairs):
-            prefetch(tile, 2 * LANES * k + PREFETCH_BYTES)
-            a = dot_add(a, load_pairs(tile, 2 * LANES * k), xa[k])
-        store(y[-1], column, scaled(a, scale, factors[-1]))
+    """The tokens from `m` on share each load of the weights."""
+    n, o, p = m + 1, min(m + 2, len(x) - 1), min(m + 3, len(x) - 1)
+    passes = (len(x) + 2) // 4  # over this tile, which between them fetch the next one from memory
+    ahead, stride = len(tile) + m // 4 * len(tile) // passes, -(-DOT * LANES // passes)
+    ya = yb = yc = yd = zeros(np.float32)
+    for group in range(factors.shape[1]):
+        a, b = broadcast(starts[m, group]), broadcast(starts[n, group])
+        c, d = broadcast(starts[o, group]), broadcast(starts[p, group])
+        for step in range(STEPS):
+            k = group * STEPS + step
+            w = _weights(tile, k, ahead + k * stride)
+            a, b = dot_add(a, w, x[m, k]), dot_add(b, w, x[n, k])
+            c, d = dot_add(c, w, x[o, k]), dot_add(d, w, x[p, k])
+        ya = multiply_add(ya, to_floats(a), factors[m, group])
+        yb = multiply_add(yb, to_floats(b), factors[n, group])
+        yc = multiply_add(yc, to_floats(c), factors[o, group])
+        yd = multiply_add(yd, to_floats(d), factors[p, group])
+    for row, total in ((m, ya), (n, yb), (o, yc), (p, yd)):
+        store(y[row], column, multiply(total, load(scales, column)))
 
 
 @kernel
-def _quantize_inputs(x: Floats) -> tuple[NDArray[np.int32], Floats]:
-    rounded, factors = np.empty(x.shape, np.int16), np.empty(len(x), np.float32)
+def _last_token(
+    x: Integers, factors: Floats, starts: Integers, tile: Bytes, scales: Floats, y: Floats, column: int
+) -> None:
+    total = zeros(np.float32)
+    for group in range(len(factors)):
+        a = broadcast(starts[group])
+        for step in range(STEPS):
+            k = group * STEPS + step
+            a = dot_add(a, _weights(tile, k, DOT * LANES * k + PREFETCH_BYTES), x[k])
+        total = multiply_add(total, to_floats(a), factors[group])
+    store(y, column, multiply(total, load(scales, column)))
+
+
+@kernel
+def _weights(tile: Bytes, step: int, wanted_later: int) -> object:
+    for line in range(0, DOT * LANES, 64):
+        prefetch(tile, wanted_later + line)
+    return load_bytes(tile, DOT * LANES * step)
+
+
+@kernel
+def _quantize_inputs(x: Floats) -> tuple[Integers, Floats, Integers]:
+    """The rounded inputs, and each group's scale and the starting sum that cancels the weights' offset."""
+    groups = -(-x.shape[1] // GROUP)
+    rounded = np.zeros((len(x), groups * GROUP), Input)
+    factors, starts = np.empty((len(x), groups), np.float32), np.empty((len(x), groups), np.int32)
     for m in range(len(x)):
-        total = np.float32(0)
-        for k in range(x.shape[1]):
-            total += abs(x[m, k])
-        factors[m] = max(_largest(x[m]) / 32767, total / MAX_INPUT_SUM)
-        _round(x[m], factors[m], rounded[m])
-    return rounded.view(np.int32), factors
+        for group in range(groups):
+            source, into = x[m, group * GROUP : (group + 1) * GROUP], rounded[m, group * GROUP :]
+            factors[m, group] = _largest(source) / np.float32(LARGEST_INPUT)
+            starts[m, group] = -OFFSET * _round(source, factors[m, group], 0, into)
+    return rounded.view(np.int32), factors, starts
 
 
 @kernel
@@ -121,7 +160,11 @@ def _largest(row: Floats) -> np.float32:
 
 
 @kernel
-def _round(row: Floats, scale: np.float32, into: NDArray[np.integer]) -> None:
-    inverse = np.float32(1) / scale
+def _round(row: Floats, scale: np.float32, offset: int, into: NDArray[np.integer]) -> np.int32:
+    """Write `row / scale + offset` as integers, and return their sum."""
+    inverse, total = np.float32(1) / scale, np.int32(0)
     for k in range(len(row)):
-        into[k] = np.int32(np.rint(row[k] * inverse))
+        rounded = np.int32(np.rint(row[k] * inverse) + np.float32(offset))
+        into[k] = rounded
+        total = np.int32(total + rounded)
+    return total

@@ -1,6 +1,6 @@
 """Vector registers for Numba, which otherwise keeps a matrix product's running sums in memory.
 
-These are plain LLVM vector operations, so LLVM picks each processor's own instructions for them.
+All but VNNI's dot product are plain LLVM operations, for which LLVM picks each processor's own instructions.
 """
 
 from typing import Any
@@ -11,7 +11,10 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic, models, register_model
 
-LANES = 32 if binding.get_host_cpu_features().get("avx512bw") else 16  # two registers of 32-bit numbers
+_FEATURES = binding.get_host_cpu_features()
+LANES = 32 if _FEATURES.get("avx512bw") else 16  # two registers of 32-bit numbers
+# The products that one instruction sums into each lane: four of 8-bit numbers with VNNI, or two of 16-bit.
+DOT = 4 if _FEATURES.get("avx512vnni") else 2
 
 kernel = numba.njit(cache=True, fastmath=True, nogil=True, error_model="numpy")
 parallel_kernel = numba.njit(cache=True, fastmath=True, nogil=True, error_model="numpy", parallel=True)
@@ -26,7 +29,7 @@ class Vector(types.Type):  # type: ignore[misc]
 register_model(Vector)(lambda manager, kind: models.PrimitiveModel(manager, kind, kind.llvm))
 FLOATS = Vector(ir.FloatType(), LANES)
 INTEGERS = Vector(ir.IntType(32), LANES)
-PAIRS = Vector(ir.IntType(16), 2 * LANES)
+BYTES = Vector(ir.IntType(8), DOT * LANES)
 
 
 def _pointer(context: Any, builder: Any, signature: Any, args: Any, pointee: Any) -> Any:
@@ -86,39 +89,59 @@ def multiply_add(typing: Any, total: Any, vector: Any, factor: Any) -> Any:
 
 
 @intrinsic
-def load_pairs(typing: Any, array: Any, index: Any) -> Any:
-    """A pair of int8 numbers for each lane, from `index` on."""
+def load_bytes(typing: Any, array: Any, index: Any) -> Any:
+    """DOT unsigned bytes for each lane, from `index` on."""
 
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        pointer = _pointer(context, builder, signature, args, ir.VectorType(ir.IntType(8), 2 * LANES))
-        return builder.sext(builder.load(pointer, align=1), PAIRS.llvm)
+        return builder.load(_pointer(context, builder, signature, args, BYTES.llvm), align=1)
 
-    return PAIRS(array, types.intp), generate
+    return BYTES(array, types.intp), generate
 
 
 @intrinsic
-def dot_add(typing: Any, total: Any, pairs: Any, pair: Any) -> Any:
-    """`total` plus each lane's dot product with `pair`, which is two int16 numbers read as one int32."""
-
-    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        wide = ir.VectorType(ir.IntType(32), 2 * LANES)
-        repeated = builder.bitcast(_broadcast(builder, args[2]), PAIRS.llvm)
-        products = builder.mul(builder.sext(args[1], wide), builder.sext(repeated, wide))
-        even, odd = (_shuffle(builder, products, list(range(first, 2 * LANES, 2))) for first in (0, 1))
-        return builder.add(args[0], builder.add(even, odd))
-
-    return INTEGERS(INTEGERS, PAIRS, types.int32), generate
+def broadcast(typing: Any, integer: Any) -> Any:
+    """A vector with the same int32 in every lane."""
+    return INTEGERS(types.int32), lambda context, builder, signature, args: _broadcast(builder, args[0])
 
 
 @intrinsic
-def scaled(typing: Any, integers: Any, scales: Any, factor: Any) -> Any:
-    """`integers * scales * factor`, as floats."""
+def dot_add(typing: Any, total: Any, weights: Any, inputs: Any) -> Any:
+    """`total` plus each lane's dot product with `inputs`, which is DOT signed numbers read as one int32."""
 
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        floats = builder.fmul(builder.sitofp(args[0], FLOATS.llvm), args[1])
-        return builder.fmul(floats, _broadcast(builder, args[2]))
+        inputs = builder.bitcast(
+            _broadcast(builder, args[2]), ir.VectorType(ir.IntType(32 // DOT), DOT * LANES)
+        )
+        return (_dot_fours if DOT == 4 else _dot_pairs)(builder, args[0], args[1], inputs)
 
-    return FLOATS(INTEGERS, FLOATS, types.float32), generate
+    return INTEGERS(INTEGERS, BYTES, types.int32), generate
+
+
+def _dot_pairs(builder: Any, total: Any, weights: Any, inputs: Any) -> Any:
+    wide = ir.VectorType(ir.IntType(32), 2 * LANES)
+    products = builder.mul(builder.zext(weights, wide), builder.sext(inputs, wide))
+    even, odd = (_shuffle(builder, products, list(range(first, 2 * LANES, 2))) for first in (0, 1))
+    return builder.add(total, builder.add(even, odd))
+
+
+def _dot_fours(builder: Any, *operands: Any) -> Any:
+    halves = []
+    for first in (0, LANES // 2):
+        lanes = list(range(first, first + LANES // 2))
+        args = [_shuffle(builder, builder.bitcast(one, INTEGERS.llvm), lanes) for one in operands]
+        instruction = _llvm_function(builder, "llvm.x86.avx512.vpdpbusd.512", args[0].type, args)
+        halves.append(builder.call(instruction, args))
+    return builder.shuffle_vector(*halves, INTEGERS.llvm(list(range(LANES))))
+
+
+@intrinsic
+def to_floats(typing: Any, integers: Any) -> Any:
+    return FLOATS(INTEGERS), lambda context, builder, signature, args: builder.sitofp(args[0], FLOATS.llvm)
+
+
+@intrinsic
+def multiply(typing: Any, first: Any, second: Any) -> Any:
+    return FLOATS(FLOATS, FLOATS), lambda context, builder, signature, args: builder.fmul(*args)
 
 
 @intrinsic
