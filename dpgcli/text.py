@@ -3,9 +3,12 @@
 import re
 
 SAMPLE = 20_000  # characters of a text that `words` reads
+# A loop is the same words at least this many times in a row, over at least this many words in all.
+LOOP_TIMES, LOOP_WORDS = 3, 60
 
 UNSPACED = re.compile("[\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af]")
 _WORD = re.compile(r"[^\W_]+")
+_ITEM_NUMBER = re.compile(r"^[ #*]{0,8}\d+[.)]", re.M)
 _NUMBER = re.compile(r"(?<![\w.])-?\d[\d,]*(?:\.\d+)?")
 _STATED_ANSWER = re.compile(
     r"\\boxed\{((?:[^{}]|\{[^{}]*\})+)\}|^\W*(?:final answer|answer|####)\W*?[:\s]\s*(\S.*)", re.I | re.M
@@ -45,6 +48,18 @@ def repetition(said: list[str], size: int = 3) -> float:
     """The share of a text's phrases of `size` words that have come before."""
     runs = phrases(said, size)
     return 1 - len(set(runs)) / len(runs) if len(runs) > 20 else 0.0
+
+
+def looping_phrase(text: str) -> list[str]:
+    """The words that `text` keeps saying at its end, or none. A list's own numbers do not hide a loop."""
+    said = words(_ITEM_NUMBER.sub("", text[-SAMPLE:]))[:-1]  # the last word may be unfinished
+    for period in range(1, len(said) // LOOP_TIMES + 1):
+        length = max(LOOP_TIMES * period, LOOP_WORDS)
+        if said[-1] == said[-1 - period] and length <= len(said):
+            tail = said[-length:]
+            if tail[period:] == tail[:-period] and any(word.isalpha() for word in tail):
+                return tail[-period:]
+    return []
 
 
 def final_answer(text: str) -> str:

@@ -15,13 +15,15 @@ class Job:
     top_p: float = 1.0
     draws: random.Random = field(default_factory=random.Random)  # its own, so the batch cannot change them
     until: Callable[[list[int]], bool] | None = None
+    is_looping: Callable[[list[int]], bool] | None = None
+    penalties: Callable[[list[int]], dict[int, float]] | None = None  # on the next token's logits
     watch: list[int] = field(default_factory=list)  # tokens whose log-probability is wanted, in `scores`
     on_token: Callable[[], None] | None = None
 
     tokens: list[int] = field(default_factory=list)
     logprobs: list[float] = field(default_factory=list)  # of sampled tokens, at the job's temperature
     scores: list[float] = field(default_factory=list)
-    finish_reason: str | None = None  # stop, length, memory or cancelled
+    finish_reason: str | None = None  # stop, length, loop, memory or cancelled
 
     @property
     def length(self) -> int:
@@ -38,6 +40,8 @@ class Job:
             self.finish("stop")
         elif not self.tokens_left:
             self.finish("length")
+        elif self.is_looping and self.is_looping(self.tokens):
+            self.finish("loop")
         elif self.on_token:
             self.on_token()
 

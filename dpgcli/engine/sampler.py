@@ -11,6 +11,9 @@ USUAL_NUCLEUS = 256
 
 def advance(jobs: list[Job], logits: Tensor) -> list[int]:
     """Choose each job's next token from `logits` [jobs, vocabulary], and append it."""
+    for row, job in enumerate(jobs):
+        if job.penalties and (penalties := job.penalties(job.tokens)):
+            logits[row, list(penalties)] -= logits.new_tensor(list(penalties.values()))
     chosen = logits.float().max(-1).indices
     if rows := [row for row, job in enumerate(jobs) if job.temperature]:
         sampled = [jobs[row] for row in rows]

@@ -53,7 +53,7 @@ class Reply:
 
     @property
     def cut_off(self) -> bool:
-        return self.finish_reason == "length"
+        return self.finish_reason in ("length", "loop")
 
 
 @dataclass(frozen=True, slots=True)
@@ -68,6 +68,7 @@ class Request:
     usable: Callable[[Reply], bool] | None = None  # a reply that fails this is not stored or replayed
     start: str = ""  # the reply's first words, for a model that can continue them
     until: str = ""  # a regular expression that ends a continued reply once it is found there
+    avoid_repeats: bool = False  # steer away from repeated phrases, which only a model in this process can
     choices: tuple[str, ...] = ()  # give the log-probability of each as the next token, and stop
 
     @property

@@ -98,7 +98,7 @@ class CachedModel:
     def _key(self, identity: list[str], request: Request, temperature: float | None) -> bytes:
         sampling = request.sampling
         # The messages decide how a reply is started, so a remote model's key can do without it.
-        started = {"start": request.start, "until": request.until} if self.spec.kind == "local" else {}
+        local = {"start": request.start, "until": request.until, "avoid_repeats": request.avoid_repeats}
         return key_of(
             model=identity,
             messages=request.messages,
@@ -111,7 +111,7 @@ class CachedModel:
             sample=request.draw,
             raw=request.raw,
             choices=request.choices,
-            **started,
+            **(local if self.spec.kind == "local" else {}),
         )
 
     def _look_up(self, keys: list[bytes], request: Request) -> Reply | None:

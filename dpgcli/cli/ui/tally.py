@@ -37,7 +37,7 @@ class Tally:
         if self.invalid:
             rows.append(f"{self.invalid:,} invalid")
         if self.cut_off:
-            rows.append(f"{self.cut_off:,} cut off at the token limit")
+            rows.append(f"{self.cut_off:,} cut off at the token limit or in a loop")
         calls = f"{counted(usage.calls, 'call')} made, {usage.cached:,} cached"
         return f"{', '.join(rows)} | {calls} | {spending(usage)} | {seconds:.1f} s"
 

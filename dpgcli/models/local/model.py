@@ -8,6 +8,7 @@ import time
 from collections.abc import Callable
 from concurrent.futures import Executor
 from contextlib import AbstractContextManager, nullcontext
+from functools import cache, partial
 from typing import Any, Self
 
 import torch
@@ -15,6 +16,7 @@ import torch
 from dpgcli.engine.factory import context_length, make_engine
 from dpgcli.engine.job import Job
 from dpgcli.engine.padded import PaddedEngine
+from dpgcli.engine.repetition import RepetitionPenalty
 from dpgcli.errors import CallFailed, EmptyReply, TooLong
 from dpgcli.models.base import TEMPERATURE, THINKING_TOKENS, TOP_P, OnText, Reply, Request
 from dpgcli.models.budget import Usage
@@ -22,10 +24,13 @@ from dpgcli.models.local import loading
 from dpgcli.models.local.chat import Chat
 from dpgcli.models.local.weights import INT8, Weights
 from dpgcli.models.thinking import remove_thinking
+from dpgcli.records import message_text
+from dpgcli.text import looping_phrase, words
 
 # The fields of a chat request that a local model honours, beside the sampling settings, or can ignore.
 _PARAMS = ("top_p", "stop", "enable_thinking", "user", "safety_identifier", "prompt_cache_key")
 SERVER_TEMPERATURE = 0.6  # in place of a provider's default, so that asking again gives another answer
+LOOP_CHECK_EVERY, LOOP_WINDOW = 16, 1024  # tokens
 
 
 class LocalModel:
@@ -42,6 +47,7 @@ class LocalModel:
         """Every step runs inside `mode`, which lets two models share one network."""
         self._mode = mode
         self.chat = Chat(loading.load_tokenizer(weights))
+        self._token_text = cache(lambda token: self.chat.decode([token]))
         self._context = context_length(network)
         self._eos = {*loading.end_tokens(weights), self.chat.tokenizer.eos_token_id} - {None}
         self._precision = {} if isinstance(network, torch.nn.Module) else {"precision": INT8}
@@ -66,6 +72,9 @@ class LocalModel:
             on_text(self.answer(job, request, thinking).rstrip("\ufffd"))
 
         started = time.monotonic()
+        if request.avoid_repeats:
+            job.penalties = RepetitionPenalty(self._token_text)
+        job.is_looping = partial(self._is_looping, request)
         await self.run(job, show if on_text else None)
         answer = self.answer(job, request, thinking)
         reply = Reply(
@@ -89,6 +98,14 @@ class LocalModel:
         if not (answer or request.choices):
             raise EmptyReply("the model's thinking never ended" if reply.thought else "the reply is empty")
         return reply
+
+    def _is_looping(self, request: Request, tokens: list[int]) -> bool:
+        """Whether the reply keeps saying something that the user did not ask to have repeated."""
+        if len(tokens) % LOOP_CHECK_EVERY:
+            return False
+        phrase = looping_phrase(self.chat.decode(tokens[-LOOP_WINDOW:]))
+        asked = words(message_text(request.messages[-1])) if phrase else []
+        return bool(phrase) and not set(phrase) <= set(asked)
 
     def answer(self, job: Job, request: Request, thinking: bool) -> str:
         text = self.chat.decode([token for token in job.tokens if token not in self._eos])
