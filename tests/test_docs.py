@@ -27,7 +27,7 @@ def test_the_command_reference_is_current():
 
 
 def test_every_training_setting_is_documented():
-    page = (ROOT / "docs/training.md").read_text()
+    page = "".join((ROOT / "docs" / name).read_text() for name in ("training.md", "gpus.md"))
     only_here = [
         one.name
         for one in fields(TrainSettings)

@@ -4,15 +4,17 @@ import os
 from typing import Any
 
 import psutil
-import torch
 
 from dpgcli.engine.cpu.packed_linear import pack_linears
+from dpgcli.engine.device import free_memory
 from dpgcli.engine.job import Engine
 from dpgcli.engine.padded import PaddedEngine
-from dpgcli.engine.paged import PagedEngine
+from dpgcli.engine.pooled import PooledEngine
 from dpgcli.engine.scheduler import StepBudget, pages_for
 from dpgcli.engine.transformers_forward import supports_paging
 from dpgcli.errors import InputError
+
+GPU_BATCH = 256  # sequences
 
 
 def context_length(network: Any) -> int:
@@ -30,7 +32,7 @@ def make_engine(network: Any) -> Engine:
     pack_linears(network)
     spread = len({weight.device for weight in network.parameters()}) > 1
     if chosen == "padded" or spread or device not in ("cpu", "cuda") or not supports_paging(network.config):
-        return PaddedEngine(network, 64 if device == "cuda" else 16, context_length(network))
+        return PaddedEngine(network, GPU_BATCH if device == "cuda" else 16, context_length(network))
     return _paged_on_cpu(network) if device == "cpu" else _paged_on_cuda(network)
 
 
@@ -38,11 +40,19 @@ def _paged_on_cpu(network: Any) -> Engine:
     from dpgcli.engine.cpu.runner import DRAFT_TOKENS, CpuRunner
 
     memory, budget = psutil.virtual_memory().available // 2, StepBudget(draft_tokens=DRAFT_TOKENS)
-    return PagedEngine(CpuRunner(network, memory, budget, pages_for(context_length(network))))
+    return PooledEngine(lambda: CpuRunner(network, memory, budget, pages_for(context_length(network))))
 
 
 def _paged_on_cuda(network: Any) -> Engine:
     from dpgcli.engine.cuda.graphs import CudaRunner
 
-    memory, budget = torch.cuda.mem_get_info(network.device)[0] // 2, StepBudget(prefill_tokens=2048)
-    return PagedEngine(CudaRunner(network, memory, budget, pages_for(context_length(network))))
+    budget = StepBudget(GPU_BATCH, prefill_tokens=2048)
+    runner = CudaRunner(network, budget, pages_for(context_length(network)))
+
+    def allocate() -> CudaRunner:
+        # Half of what is free, rounded so that the next pool is likely to be the same and keep the graphs.
+        half = free_memory(network.device) // 2
+        runner.allocate(half - half % 2**28 or half)
+        return runner
+
+    return PooledEngine(allocate, runner.free)

@@ -2,8 +2,12 @@
 
 import random
 from collections.abc import Callable, Collection
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field
 from typing import Protocol
+
+# Within this context, the network has one adapter on, or none. Jobs with equal ones can share a pass.
+Adapter = Callable[[], AbstractContextManager[None]]
 
 
 @dataclass(eq=False)
@@ -17,6 +21,7 @@ class Job:
     until: Callable[[list[int]], bool] | None = None
     watch: list[int] = field(default_factory=list)  # tokens whose log-probability is wanted, in `scores`
     on_token: Callable[[], None] | None = None
+    adapter: Adapter = nullcontext
 
     tokens: list[int] = field(default_factory=list)
     logprobs: list[float] = field(default_factory=list)  # of sampled tokens, at the job's temperature

@@ -132,7 +132,7 @@ class Scheduler:
         return sequence.drafter.draft(most) if most > 0 and self._free else []
 
     def _content(self, sequence: Sequence, index: int) -> Hashable:
-        before = sequence.pages[index - 1] if index else None
+        before = sequence.pages[index - 1] if index else sequence.job.adapter
         return before, *sequence.job.prompt[index * PAGE : (index + 1) * PAGE]
 
     def _release(self, sequence: Sequence) -> None:

@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
+from typing import TYPE_CHECKING
 
 from dpgcli.errors import InputError, require_extra
 from dpgcli.models import catalog, names
@@ -13,10 +14,13 @@ from dpgcli.models.budget import Budget, RowPacer, Usage
 from dpgcli.models.cache import Store, cache_path
 from dpgcli.models.cached import CachedModel, ReplyCache
 from dpgcli.models.dry_run import Estimator
-from dpgcli.models.local.weights import INT8, Weights, is_downloaded, locate
+from dpgcli.models.local.weights import INT8, Checkpoint, Weights, is_downloaded, locate
 from dpgcli.models.remote.rate_limiter import RateLimiter
 from dpgcli.models.role_options import for_role
 from dpgcli.settings import SessionOptions
+
+if TYPE_CHECKING:
+    from dpgcli.models.local.networks import SharedNetwork
 
 # Local models take turns on one thread: each step already uses every core, or the whole GPU.
 COMPUTE = ThreadPoolExecutor(1, "dpg-compute")
@@ -41,6 +45,7 @@ class Session:
         self._limiters: dict[str, RateLimiter] = defaultdict(lambda: RateLimiter(options.rpm))
         self._cache = ReplyCache(Store(cache_path()) if options.cache else None, self.usage, options.refresh)
         self._loaded: dict[tuple[Weights, bool], asyncio.Future[Backend]] = {}
+        self._networks: dict[Checkpoint, SharedNetwork] = {}
         self.models: dict[str, CachedModel] = {}
 
     def model(self, name: str, *roles: str) -> CachedModel:
@@ -105,9 +110,12 @@ class Session:
 
         def load() -> Backend:
             from dpgcli.models.local.model import LocalModel
+            from dpgcli.models.local.networks import load_shared
             from dpgcli.models.local.reward import RewardModel
 
-            return (RewardModel if scorer else LocalModel).load(weights, COMPUTE, self.usage)
+            if scorer:
+                return RewardModel.load(weights, COMPUTE, self.usage)
+            return LocalModel(load_shared(weights, self._networks), weights, COMPUTE, self.usage)
 
         identity = [*weights.identity, "reward"] if scorer else weights.identity
         int8_identity = [*identity, INT8] if weights.may_use_int8 else None

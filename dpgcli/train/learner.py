@@ -6,7 +6,10 @@ from functools import partial
 import torch
 from torch import Tensor
 
+from dpgcli.engine.device import device_guard
+from dpgcli.engine.pooled import release_idle_pools
 from dpgcli.engine.transformers_forward import supports_paging
+from dpgcli.models.session import COMPUTE
 from dpgcli.train import remax
 from dpgcli.train.packing import Pack, Sample, packs
 from dpgcli.train.ranks import Ranks, Trained
@@ -24,15 +27,17 @@ class Learner:
 
     def update(self, samples: list[Sample], rate: float) -> tuple[list[float], float]:
         """Returns each sample's log-ratio to the reference (for SFT, its loss), and the gradient's norm."""
+        COMPUTE.submit(release_idle_pools).result()  # the backward pass needs the rollouts' memory
         config, measured = self._config, list[float]()
         count = config.batch_size * (1 if self._sft else config.samples)  # never the samples' own lengths
 
         def loss(pack: Pack, weight: float) -> Tensor:
-            logprobs = self.logprobs(self._policy.network, pack)
             if self._sft:
-                losses = values = [-each.sum() for each in logprobs]
+                losses = values = [-each.sum() for each in self.logprobs(self._policy.network, pack)]
             else:
-                both = list(zip(logprobs, self.logprobs(self._policy.reference, pack), strict=True))
+                # The reference goes first, so that its logits are gone before any activations are kept.
+                reference = self.logprobs(self._policy.reference, pack)
+                both = list(zip(self.logprobs(self._policy.network, pack), reference, strict=True))
                 values = [(ours - theirs).sum() for ours, theirs in both]
                 losses = [
                     remax.loss(*pair, s.advantage, config.beta)
@@ -45,11 +50,13 @@ class Learner:
         # A rank with less to do makes up the number of passes with ones that count for nothing.
         idle = next(packs([Sample([0], [0])], 0)), 0.0
         work += [idle] * (max(1, *self._ranks.gather(len(work))) - len(work))
-        for index, (pack, weight) in enumerate(work, 1):
-            self._ranks.backward(partial(loss, pack, weight), last=index == len(work))
-        return measured[: len(samples)], self._ranks.step(rate)
+        with device_guard():
+            for index, (pack, weight) in enumerate(work, 1):
+                self._ranks.backward(partial(loss, pack, weight), last=index == len(work))
+            return measured[: len(samples)], self._ranks.step(rate)
 
     @torch.no_grad()
+    @device_guard()
     def losses(self, samples: list[Sample]) -> list[float]:
         """Eq. 1 for each sample."""
         each = (self.logprobs(self._policy.network, pack) for pack in packs(samples, self._pack_tokens))

@@ -2,6 +2,7 @@
 
 import json
 import math
+from collections.abc import Collection
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
@@ -17,14 +18,14 @@ from dpgcli.judge.function import FunctionJudge, names_function
 from dpgcli.models import names
 from dpgcli.models.local import loading
 from dpgcli.models.local.chat import Chat
+from dpgcli.models.local.placement import GB
 from dpgcli.models.local.weights import Weights, locate
 from dpgcli.models.role_options import for_role
 from dpgcli.records import Json
 from dpgcli.train import data
 from dpgcli.train.hostfile import hosts
+from dpgcli.train.memory import Setup, estimate, fit_to_memory
 from dpgcli.train.settings import ADJUSTABLE, TrainSettings, configure
-
-GB = 2**30
 
 
 @dataclass(frozen=True)
@@ -40,16 +41,21 @@ class Plan:
         folder.write_plan(self.row)
 
 
-def new_plan(config: TrainSettings) -> Plan:
+def new_plan(config: TrainSettings, given: Collection[str]) -> Plan:
+    """Plan a run. `given` names the settings that the user chose, which are never fitted to the memory."""
     weights = _local(str(config.policy), "the policy")
     if weights.adapter and not config.lora_rank:
         raise InputError(f"{config.policy} is an adapter, so it cannot start a run on the full weights")
     ranks = _ranks(config)
-    frozen = _frozen_models(config)
+    responder, reward = _frozen_models(config)
     skeleton = loading.skeleton(weights)
     style = style_for(config.style, config, (weights.adapter or weights.base).source)
     chat = Chat(loading.load_tokenizer(weights))
     prompts = data.load(config, style, chat, context_length(skeleton))
+    device = loading.pick_device()
+    memory = _device_memory(device, ranks)
+    setup = Setup(skeleton, responder, reward, device.type, loading.pick_dtype(device), memory, ranks)
+    config = fit_to_memory(config, given, setup, len(prompts.train))
     row = {
         "config": config.stored(),
         "style": style._asdict(),
@@ -61,7 +67,9 @@ def new_plan(config: TrainSettings) -> Plan:
             "held_out": len(prompts.held_out),
             "skipped": dict(prompts.skipped),
         },
-        **_memory(config, skeleton, frozen, ranks),
+        "device": device.type,
+        "memory_gb": round(estimate(config, setup).total / GB, 1),
+        "available_gb": round(memory / GB, 1),
     }
     return Plan(config, row, prompts)
 
@@ -89,25 +97,23 @@ def _local(name: str, role: str) -> Weights:
     return locate(spec.model)
 
 
-def _frozen_models(config: TrainSettings) -> list[Any]:
-    """The shapes of the other models that each rank loads."""
+def _frozen_models(config: TrainSettings) -> tuple[Any, Any]:
+    """The shapes of the responder and the reward model, or None for one that the ranks do not load."""
+    responder = reward = None
     if config.objective == "sft":
-        return []
-    frozen = []
+        return responder, reward
     if names_function(config.reward):
         FunctionJudge(config.reward)  # raises if it cannot be loaded
     else:
         name = config.reward.removeprefix("reward:").removeprefix("hf:")
-        frozen.append(
-            loading.skeleton(_local(f"hf:{name}", "the reward"), "AutoModelForSequenceClassification")
-        )
+        reward = loading.skeleton(_local(f"hf:{name}", "the reward"), "AutoModelForSequenceClassification")
     if config.responder:
         spec = names.parse(config.responder, "responder", for_role(config, ("responder",)))
         if spec.kind == "local":
-            frozen.append(loading.skeleton(locate(spec.model)))
+            responder = loading.skeleton(locate(spec.model))
         elif config.max_cost is not None and not spec.price:
             raise InputError(f"--max-cost cannot hold: the price of {spec.name} is unknown")
-    return frozen
+    return responder, reward
 
 
 def _ranks(config: TrainSettings) -> int:
@@ -135,28 +141,10 @@ def _ranks(config: TrainSettings) -> int:
     return config.gpus or 1
 
 
-def _memory(config: TrainSettings, policy: Any, frozen: list[Any], ranks: int) -> Json:
-    """The least that a rank needs: weights, the optimizer, and a micro-batch's activations."""
-    device = loading.pick_device()
-    on_gpu, width = device.type == "cuda", loading.pick_dtype(device).itemsize
-    size, shape = policy.num_parameters(), policy.config.get_text_config()
-    optimizer = 0.0 if config.offload and on_gpu else 12 / ranks
-    if config.lora_rank:
-        trained = 18 * config.lora_rank * shape.hidden_size * shape.num_hidden_layers
-        need = size * width + trained * (8 + optimizer)
-    else:  # with a frozen copy, as the reference
-        need = size * (3 * width + optimizer if config.on_deepspeed and on_gpu else 12 + optimizer)
-    need += sum(model.num_parameters() * width for model in frozen)
-    need += config.micro_batch_tokens * (
-        30 * width * shape.hidden_size * shape.num_hidden_layers + 8 * shape.vocab_size
-    )
-    have = (
-        torch.cuda.get_device_properties(0).total_memory if on_gpu else psutil.virtual_memory().total / ranks
-    )
-    if need > have and not config.hostfile:
-        remedies = "more --gpus, --offload, LoRA" if not config.lora_rank else "a lower micro_batch_tokens"
-        raise InputError(
-            f"each rank needs about {need / GB:,.0f} GB of {device.type} memory, and has {have / GB:,.0f}. "
-            f"Use {remedies}, a smaller policy, or a responder behind a server"
-        )
-    return {"device": device.type, "memory_gb": round(need / GB, 1), "available_gb": round(have / GB, 1)}
+def _device_memory(device: torch.device, ranks: int) -> float:
+    """The memory of a rank: that of the smallest GPU that the run uses, or its share of main memory."""
+    if device.type != "cuda":
+        return psutil.virtual_memory().total / ranks
+    used = range(min(ranks, torch.cuda.device_count())) if ranks > 1 else [device.index or 0]
+    # Asking for the free memory would leave this process's CUDA context on the GPU for the whole run.
+    return float(min(torch.cuda.get_device_properties(index).total_memory for index in used))

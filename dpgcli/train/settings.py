@@ -16,7 +16,7 @@ PAPERS_REWARD = "Ray2333/gpt2-large-helpful-reward_model"
 SECRETS = ("header", "key")  # never written into a run's folder
 # These can differ when a run is resumed. Any other change would make it another run.
 ADJUSTABLE = {
-    *("steps", "save_every", "micro_batch_tokens", "hostfile"),
+    *("steps", "save_every", "micro_batch_tokens", "gradient_checkpointing", "hostfile"),
     *(field.name for field in fields(SessionOptions) if field.name != "param"),
 }
 
@@ -77,6 +77,7 @@ class GradientOptions:
     max_grad_norm: float = in_config_only(1.0, "The gradient is clipped to this norm.", above=0)
     epochs: float = in_config_only(1.0, "Passes over the data, unless `steps` is given.", above=0)
     micro_batch_tokens: int = in_config_only(1024, "Tokens in one backward pass.", least=1)
+    gradient_checkpointing: bool = in_config_only(False, "Compute activations again, to save memory.")
     eval_every: int = in_config_only(50, "Steps between evaluations on the held-out prompts.", least=1)
     save_every: int = in_config_only(10, "Steps between checkpoints.", least=1)
 

@@ -69,8 +69,8 @@ def rollouts(policy: TrainedNetwork, style: Style, config: TrainSettings, client
     if config.responder:
         responder = roles.responder()
     else:
-        responder = LocalModel(policy.base, policy.weights, COMPUTE, usage, policy.as_base)
-    sampler = LocalModel(policy.network, policy.weights, COMPUTE, usage)
+        responder = LocalModel(policy.frozen_base(), policy.weights, COMPUTE, usage)
+    sampler = LocalModel(policy.live, policy.weights, COMPUTE, usage)
     # The rollouts bring their own rewrites, so this rewriter only takes them over.
     rewriter = Rewriter(sampler, style, roles.sampling, config.guard, reuses=(None,))
     method = find_method("dpg" if config.scored == "final" else "derived")
@@ -94,7 +94,8 @@ def main() -> None:
             asyncio.run(train(folder))
         except torch.OutOfMemoryError:
             raise RunStopped(
-                "out of memory. Lower micro_batch_tokens, or use --offload or a smaller model"
+                "out of memory. Set gradient_checkpointing or a lower micro_batch_tokens in a --config file, "
+                "or use --offload or a smaller model"
             ) from None
         except OSError as error:
             raise RunStopped(str(error)) from error

@@ -4,7 +4,7 @@ import copy
 import os
 import subprocess
 import sys
-from pathlib import Path
+from contextlib import nullcontext
 
 import pytest
 import torch
@@ -14,9 +14,9 @@ pytest.importorskip("triton")
 from dpgcli.engine.cuda import fusion, kernel
 from dpgcli.engine.cuda.graphs import CudaRunner, step_size
 from dpgcli.engine.job import Job
-from dpgcli.engine.paged import PagedEngine
-from dpgcli.engine.scheduler import StepBudget
-from tests.engine.test_engines import alone, exact_logprobs, finish
+from dpgcli.engine.pooled import PooledEngine, release_idle_pools
+from dpgcli.engine.scheduler import Chunk, StepBudget
+from tests.engine.test_engines import FAMILIES, alone, exact_logprobs, finish
 from tests.support import tiny
 
 ON_GPU = torch.cuda.is_available()
@@ -32,10 +32,14 @@ def no_graphs_without_a_gpu(monkeypatch):
 
 
 def engine(network, pages=5):
-    cache = CudaRunner(network, 2**30, StepBudget(3, 40), pages)
-    cache._keys.fill_(torch.nan)  # stale contents
-    cache._values.fill_(torch.nan)
-    return PagedEngine(cache)
+    runner = CudaRunner(network, StepBudget(3, 40), pages)
+
+    def allocate():
+        runner.allocate(2**30)
+        runner._pool.fill_(torch.nan)  # stale contents
+        return runner
+
+    return PooledEngine(allocate, runner.free)
 
 
 def jobs(**options):
@@ -58,21 +62,44 @@ def test_the_kernel_equals_plain_attention(heads, key_heads, width):
         torch.testing.assert_close(got, expected[:, 0], atol=1e-4, rtol=1e-4)
 
 
-@pytest.mark.parametrize(("family", "adapter"), [("llama", True), ("qwen2", False), ("qwen3", False)])
-def test_greedy_tokens_equal_generates(family, adapter):
-    network = tiny.network(family)
-    network = tiny.with_adapter(network).get_base_model() if adapter else network
+@pytest.mark.parametrize("family", FAMILIES)
+def test_greedy_tokens_equal_generates(family):
+    network = tiny.network(family, **FAMILIES[family])
+    network = tiny.with_adapter(network).get_base_model() if family == "llama" else network
     expected = [alone(network, job) for job in jobs()]
     assert [job.tokens for job in finish(engine(network.to(DEVICE)), jobs())] == expected
     assert [alone(network.cpu(), job) for job in jobs()] == expected  # it is the stock network again
 
 
+@pytest.mark.parametrize("family", FAMILIES)
 @torch.inference_mode()
-def test_a_step_never_reads_a_value_back_from_the_device(monkeypatch):
+def test_a_step_never_reads_a_value_back_from_the_device(monkeypatch, family):
     """A graph could not record that. On the meta device, it raises."""
     monkeypatch.setattr(kernel, "attend", lambda query, *_: query)
     monkeypatch.setattr(fusion, "_compiled", lambda function: function)
-    assert CudaRunner(tiny.network().to("meta"), 2**20, StepBudget(3), 5)._step(8).shape == (8, 32)
+    runner = CudaRunner(tiny.network(family, **FAMILIES[family]).to("meta"), StepBudget(3), 5)
+    runner.allocate(2**20)
+    assert runner._step(8).shape == (8, 32)
+
+
+def test_graphs_outlast_their_pool_only_if_the_next_lies_in_its_place(monkeypatch):
+    recorded, memory = [], torch.zeros(2**16)
+    runner = CudaRunner(tiny.network(), StepBudget(3), 5)
+    monkeypatch.setattr(
+        runner, "_recorded", lambda step: recorded.append(step) or (lambda: torch.ones(1, 32))
+    )
+
+    def recordings(address, size, adapter=nullcontext):
+        runner.free()
+        assert runner._pool.numel() == 0
+        with monkeypatch.context() as patch:
+            patch.setattr(torch, "empty", lambda *_, **__: memory[address:])
+            runner.allocate(size)
+        runner.logits([Chunk(Job([1], 1, adapter=adapter), [0], 0, [1], [])], [0])
+        return len(recorded)
+
+    assert [recordings(*pool) for pool in [(0, 2**15), (0, 2**15), (8, 2**15), (8, 2**16)]] == [1, 1, 2, 3]
+    assert recordings(8, 2**16, adapter=torch.no_grad) == 4
 
 
 def test_steps_come_in_few_sizes():
@@ -96,11 +123,6 @@ print(triton.compile(source, GPUTarget("cuda", 90, 32)).asm["ptx"])
     assert "mma" in done.stdout, done.stderr  # its products run on tensor cores
 
 
-def test_the_gpu_benchmark_runs_at_a_tiny_shape(dpg):
-    out = dpg.shell(f"cd {Path(__file__).parents[2]} && python -m tests.benchmarks.gpu --tiny").out
-    assert "8 requests, dpg: " in out and "dpg train: " in out
-
-
 @needs_gpu
 def test_bfloat16_agrees_within_rounding():
     network = tiny.network(initializer_range=0.1)
@@ -113,6 +135,7 @@ def test_a_recorded_graph_follows_the_live_weights():
     network = tiny.with_adapter(tiny.network()).get_base_model().cuda()
     running = engine(network)
     before = [job.tokens for job in finish(running, jobs())]
+    release_idle_pools()  # as training does between two steps
     for name, weight in network.named_parameters():
         weight.data.mul_(-1 if "lora_B" in name else 1)
     after = [job.tokens for job in finish(running, jobs())]

@@ -28,7 +28,7 @@ def run_training(settings: dict[str, Any], output: str, resume: bool) -> None:
     from dpgcli.train.launch import claimed, launch
     from dpgcli.train.plan import new_plan, resumed_plan
 
-    plan = new_plan(config) if config else resumed_plan(folder, settings)
+    plan = new_plan(config, settings) if config else resumed_plan(folder, settings)
     if plan.config.dry_run:
         return terminal.write(f"{_described(plan.row)}\n")
     terminal.say(_described(plan.row))
@@ -70,6 +70,9 @@ def _described(plan: Json) -> str:
     split = f"{prompts['train']:,} to train on, {prompts['held_out']:,} held out"
     learning = f"by {config['objective']}, from a rate of {configure(config).rate:g}"
     memory = f"each needing about {plan['memory_gb']} of {plan['available_gb']} GB"
+    memory += f", in micro-batches of {config['micro_batch_tokens']:,} tokens"
+    if config.get("gradient_checkpointing"):
+        memory += " with gradient checkpointing"
     lines = {
         "Policy": f"{config['policy']}, {weights}",
         "Data": f"{config['data']}: {split}; skipped: {skipped}",

@@ -9,6 +9,7 @@ from torch import Tensor
 
 from dpgcli.engine.cuda import kernel
 from dpgcli.engine.cuda.fusion import fused
+from dpgcli.engine.job import Adapter
 from dpgcli.engine.scheduler import PAGE, Chunk, StepBudget, end_to_end
 from dpgcli.engine.transformers_forward import forward, page_shape
 
@@ -22,23 +23,38 @@ def step_size(tokens: int) -> int:
 class CudaRunner:
     """Every layer's keys and values, and the buffers that the graphs read their input from."""
 
-    def __init__(self, network: Any, memory: int, budget: StepBudget, pages_each: int) -> None:
+    def __init__(self, network: Any, budget: StepBudget, pages_each: int) -> None:
         self._network = network
         self.budget = budget
+        self.page_count = 0
+        self._most_pages = budget.sequences * pages_each
+        self._pool = torch.empty(0)  # [keys or values, layers, slots, key heads, head_dim]
+        zeros = partial(torch.zeros, dtype=torch.long, device=network.device)
+        self._table = zeros(1 + self._most_pages)  # the sequences' pages, end to end
+        self._inputs = zeros(3, step_size(budget.prefill_tokens + budget.sequences))
+        self._replays: dict[tuple[int, Adapter], Callable[[], Tensor]] = {}
+        self._recorded_on: tuple[int, int] | None = None  # the address and the pages of the graphs' pool
+        self._memory: tuple[Any, Any] | None = None  # the graphs' own, and the one stream that can reuse it
+
+    def allocate(self, memory: int) -> None:
+        """Take up to `memory` bytes for the pool. The graphs are kept if it lies where the last one did."""
+        network = self._network
         layers, heads, head_dim = page_shape(network.config)
         page_bytes = 2 * layers * heads * head_dim * PAGE * network.dtype.itemsize
-        self.page_count = min(budget.sequences * pages_each, memory // page_bytes)
+        self.page_count = min(self._most_pages, memory // page_bytes)
         # The page after the last is the padding tokens'.
         shape = (2, layers, (self.page_count + 1) * PAGE, heads, head_dim)
-        self._keys, self._values = torch.empty(shape, dtype=network.dtype, device=network.device)
-        zeros = partial(torch.zeros, dtype=torch.long, device=network.device)
-        # The sequences' pages, end to end.
-        self._table = zeros(1 + budget.sequences * min(pages_each, self.page_count))
-        self._inputs = zeros(3, step_size(budget.prefill_tokens + budget.sequences))
-        self._replays: dict[int, Callable[[], Tensor]] = {}
-        self._memory: tuple[Any, Any] | None = None  # a pool, and the one stream that can reuse its blocks
+        self._pool = torch.empty(shape, dtype=network.dtype, device=network.device)
+        if (place := (self._pool.data_ptr(), self.page_count)) != self._recorded_on:
+            self._replays, self._memory, self._recorded_on = {}, None, place
+
+    def free(self) -> None:
+        """Give the pool back to the driver. Left in torch's cache, other tensors would split it up."""
+        self._pool = torch.empty(0)
+        torch.cuda.empty_cache()
 
     def logits(self, chunks: list[Chunk], rows: list[int]) -> Tensor:
+        """Run chunks that all have the same adapter."""
         table = [self.page_count]
         tokens, positions = end_to_end(chunks)
         offsets: list[int] = []
@@ -49,9 +65,9 @@ class CudaRunner:
         padding = [0] * (size - len(tokens))
         self._inputs[:, :size] = torch.tensor([tokens + padding, positions + padding, offsets + padding])
         self._table[: len(table)] = torch.tensor(table)
-        if size not in self._replays:
-            self._replays[size] = self._recorded(partial(self._step, size))
-        logits: Tensor = self._network.get_output_embeddings()(self._replays[size]()[rows])
+        if (graph := (size, chunks[0].job.adapter)) not in self._replays:
+            self._replays[graph] = self._recorded(partial(self._step, size))
+        logits: Tensor = self._network.get_output_embeddings()(self._replays[graph]()[rows])
         return logits
 
     def _step(self, size: int) -> Tensor:
@@ -59,7 +75,7 @@ class CudaRunner:
         slots = self._table[offsets + positions // PAGE] * PAGE + positions % PAGE
 
         def attend(layer: int, query: Tensor, key: Tensor, value: Tensor, scale: float) -> Tensor:
-            keys, values = self._keys[layer], self._values[layer]
+            keys, values = self._pool[:, layer]
             keys.index_copy_(0, slots, key)
             values.index_copy_(0, slots, value)
             return kernel.attend(query, keys, values, self._table, offsets, positions, scale)

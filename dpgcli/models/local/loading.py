@@ -8,9 +8,13 @@ from typing import Any
 import torch
 import transformers
 
+from dpgcli.engine.device import device_guard
+from dpgcli.engine.pooled import release_idle_pools
 from dpgcli.errors import InputError, RunStopped
+from dpgcli.models.local.placement import gpu_placement, is_offloaded, weight_bytes
 from dpgcli.models.local.weights import INT8, Checkpoint, Weights, download
 
+CAUSAL_LM = "AutoModelForCausalLM"
 _DTYPES = {"float32": torch.float32, "bfloat16": torch.bfloat16, "float16": torch.float16}
 
 
@@ -40,10 +44,12 @@ def _reporting(checkpoint: Checkpoint) -> Iterator[None]:
     transformers.logging.set_verbosity_error()
     transformers.logging.disable_progress_bar()
     try:
-        yield
-    except (torch.OutOfMemoryError, MemoryError):
-        remedy = "Use a smaller model, or put this one behind a server (NAME@URL)"
-        raise RunStopped(f"{checkpoint.source} does not fit in memory. {remedy}") from None
+        with device_guard():
+            yield
+    except (torch.OutOfMemoryError, MemoryError) as error:
+        cause = str(error).partition(". ")[0] or "out of memory"
+        remedy = "Use a smaller or a quantised model, or put this one behind a server (NAME@URL)"
+        raise RunStopped(f"{checkpoint.source} does not fit in memory: {cause}. {remedy}") from None
     except InputError:
         raise
     except Exception as error:  # each file format's reader has exceptions of its own
@@ -64,10 +70,21 @@ def load_tokenizer(weights: Weights) -> Any:
         )
 
 
-def skeleton(weights: Weights, head: str = "AutoModelForCausalLM") -> Any:
+def skeleton(weights: Weights, head: str = CAUSAL_LM) -> Any:
     """The network's shape, with no weights loaded or downloaded."""
     with _reporting(weights.base), torch.device("meta"):
-        return getattr(transformers, head).from_config(_config(weights.base))
+        config = _config(weights.base)
+        return _auto_class(config, head).from_config(config)
+
+
+def _auto_class(config: Any, head: str) -> Any:
+    """Some chat models that also read images, such as Mistral Small 3.1, are not listed as causal ones."""
+    kind = type(config)
+    if head == CAUSAL_LM and kind not in transformers.MODEL_FOR_CAUSAL_LM_MAPPING:
+        if kind in transformers.MODEL_FOR_IMAGE_TEXT_TO_TEXT_MAPPING and not config.is_encoder_decoder:
+            return transformers.AutoModelForImageTextToText
+        raise ValueError(f"a model of the type {config.model_type} does not continue text")
+    return getattr(transformers, head)
 
 
 def _config(base: Checkpoint) -> Any:
@@ -121,26 +138,45 @@ def end_tokens(weights: Weights) -> list[int]:
 def load_network(
     weights: Weights,
     device: torch.device,
-    head: str = "AutoModelForCausalLM",
+    head: str = CAUSAL_LM,
     dtype: torch.dtype | None = None,
 ) -> Any:
-    base = weights.base
+    """Load onto `device`. A bare "cuda" is one GPU if the network fits it, and else all of them."""
+    base, dtype = weights.base, dtype or pick_dtype(device)
+    if device.type == "cuda":
+        release_idle_pools()
     with _reporting(base):
-        network, report = getattr(transformers, head).from_pretrained(
+        placement: dict[str, Any] = {"device_map": device}
+        if device == torch.device("cuda"):
+            placement = gpu_placement(weight_bytes(skeleton(weights, head), dtype))
+        network, report = _auto_class(_config(base), head).from_pretrained(
             base.source,
             revision=base.revision,
-            dtype=dtype or pick_dtype(device),
-            # A bare "cuda" spreads a model that one GPU cannot hold over all of them.
-            device_map="auto" if device == torch.device("cuda") else device,
+            dtype=dtype,
             trust_remote_code=False,
             output_loading_info=True,
+            **placement,
         )
+        if "max_memory" in placement and is_offloaded(network):
+            raise torch.OutOfMemoryError("some of its layers fit on no GPU")
     if report["missing_keys"] and not weights.adapter:
         missing = sorted(report["missing_keys"])[0]
         raise InputError(f"{base.source} is not this kind of model: it has no weights for {missing}")
     return (
         with_adapter(network, weights.adapter, base).get_base_model() if weights.adapter else network
     ).eval()
+
+
+def is_plain_lora(adapter: Checkpoint) -> bool:
+    """Whether turning the adapter off gives its base back. Some kinds change the base's own weights."""
+    from peft import LoraConfig, PeftConfig
+
+    with _reporting(adapter):
+        config = PeftConfig.from_pretrained(adapter.source, revision=adapter.revision)
+    if type(config) is not LoraConfig or config.init_lora_weights not in (True, False, "gaussian"):
+        return False
+    extras = "modules_to_save", "layer_replication", "target_parameters", "trainable_token_indices"
+    return config.bias == "none" and not any(getattr(config, name, None) for name in extras)
 
 
 def with_adapter(network: Any, adapter: Checkpoint, base: Checkpoint, trainable: bool = False) -> Any:

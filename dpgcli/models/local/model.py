@@ -7,12 +7,10 @@ import re
 import time
 from collections.abc import Callable
 from concurrent.futures import Executor
-from contextlib import AbstractContextManager, nullcontext
-from typing import Any, Self
 
 import torch
 
-from dpgcli.engine.factory import context_length, make_engine
+from dpgcli.engine.factory import context_length
 from dpgcli.engine.job import Job
 from dpgcli.engine.padded import PaddedEngine
 from dpgcli.errors import CallFailed, EmptyReply, TooLong
@@ -20,6 +18,7 @@ from dpgcli.models.base import TEMPERATURE, THINKING_TOKENS, TOP_P, OnText, Repl
 from dpgcli.models.budget import Usage
 from dpgcli.models.local import loading
 from dpgcli.models.local.chat import Chat
+from dpgcli.models.local.networks import Loaded
 from dpgcli.models.local.weights import INT8, Weights
 from dpgcli.models.thinking import remove_thinking
 
@@ -31,32 +30,16 @@ SERVER_TEMPERATURE = 0.6  # in place of a provider's default, so that asking aga
 class LocalModel:
     name, gives_logprobs, shares_device = "local", True, True
 
-    def __init__(
-        self,
-        network: Any,
-        weights: Weights,
-        compute: Executor,
-        usage: Usage,
-        mode: Callable[[], AbstractContextManager[None]] = nullcontext,
-    ) -> None:
-        """Every step runs inside `mode`, which lets two models share one network."""
-        self._mode = mode
+    def __init__(self, loaded: Loaded, weights: Weights, compute: Executor, usage: Usage) -> None:
+        network, self._engine, self._adapter = loaded
         self.chat = Chat(loading.load_tokenizer(weights))
         self._context = context_length(network)
         self._eos = {*loading.end_tokens(weights), self.chat.tokenizer.eos_token_id} - {None}
         self._precision = {} if isinstance(network, torch.nn.Module) else {"precision": INT8}
-        self._engine = make_engine(network)
         self._compute = compute
         self._usage = usage
         self._arrived: list[Job] = []
         self._pump: asyncio.Task[None] | None = None
-
-    @classmethod
-    def load(cls, weights: Weights, compute: Executor, usage: Usage) -> Self:
-        device = loading.pick_device()
-        if loading.uses_int8(weights, device):
-            return cls(loading.load_int8(weights), weights, compute, usage)
-        return cls(loading.load_network(weights, device).requires_grad_(False), weights, compute, usage)
 
     async def complete(self, request: Request, on_text: OnText | None = None) -> Reply:
         job, thinking = self.job(request)
@@ -113,6 +96,7 @@ class LocalModel:
             self._eos,
             temperature if sampling.temperature is None else sampling.temperature,
             request.params.get("top_p", TOP_P),
+            adapter=self._adapter,
         )
         if sampling.seed is not None:
             job.draws = random.Random(json.dumps([sampling.seed, request.draw, prompt]))
@@ -152,13 +136,9 @@ class LocalModel:
         while busy or self._arrived:
             while self._arrived:
                 self._engine.add(self._arrived.pop(0))
-            busy = await asyncio.get_running_loop().run_in_executor(self._compute, self._step)
+            busy = await asyncio.get_running_loop().run_in_executor(self._compute, self._engine.step)
             if isinstance(self._engine, PaddedEngine):
                 await asyncio.sleep(0.02)  # let the rows that just ended bring their next calls to this batch
-
-    def _step(self) -> bool:
-        with self._mode():
-            return self._engine.step()
 
     async def close(self) -> None:
         await self.idle()

@@ -7,6 +7,7 @@ from typing import Any, Self
 
 import torch
 
+from dpgcli.engine.device import device_guard
 from dpgcli.engine.factory import context_length
 from dpgcli.errors import InputError
 from dpgcli.models.base import OnText, Reply, Request
@@ -31,6 +32,7 @@ class RewardModel:
                 f"a reward model gives one score, and this one gives {network.config.num_labels}"
             )
         self._network = network
+        network.config.use_cache = False  # a decoder would keep every layer's keys and values, for nothing
         self._tokenizer = tokenizer
         self._chat = Chat(tokenizer)
         self._pad = network.config.pad_token_id
@@ -73,6 +75,7 @@ class RewardModel:
         return list(self._tokenizer(question, response.strip(), split_special_tokens=True)["input_ids"])
 
     @torch.inference_mode()
+    @device_guard()
     def scores(self, batch: list[Encoded]) -> list[float]:
         lengths = [len(item["input_ids"]) for item in batch]
         if self._pad is None:
