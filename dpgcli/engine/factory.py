@@ -31,7 +31,15 @@ def make_engine(network: Any) -> Engine:
         raise InputError("DPG_ENGINE must be paged or padded")
     pack_linears(network)
     spread = len({weight.device for weight in network.parameters()}) > 1
-    if chosen == "padded" or spread or device not in ("cpu", "cuda") or not supports_paging(network.config):
+    # On many GPUs, routing tokens to experts reads their counts back, which a CUDA graph cannot record.
+    routed = device == "cuda" and getattr(network.config, "num_experts", None)
+    if (
+        chosen == "padded"
+        or spread
+        or routed
+        or device not in ("cpu", "cuda")
+        or not supports_paging(network.config)
+    ):
         return PaddedEngine(network, GPU_BATCH if device == "cuda" else 16, context_length(network))
     return _paged_on_cpu(network) if device == "cpu" else _paged_on_cuda(network)
 

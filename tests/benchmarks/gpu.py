@@ -1,51 +1,70 @@
-"""Decoding and training at Llama-3-8B's shape, with random weights: it downloads nothing.
+"""Every check and measurement that needs a GPU, at Llama-3-8B's shape with random weights.
 
-python -m tests.benchmarks.gpu [decode|training] [--tiny]
+python -m tests.benchmarks.gpu [checks|decode|training|trl]... [--tiny]
 
-It needs a GPU of 80 GB, and 18 GB of temporary disk. `--tiny` checks the script itself, on any device.
-TRL is left out if it is not installed.
+It downloads nothing, and needs dpg's `local` extra, Triton, pytest and hypothesis, but none of dpg's other
+dependencies. Only `trl` needs the `train` extra and TRL, and is left out without them. Use a GPU of 40 GB or
+more, with 18 GB of temporary disk. `--tiny` checks the script itself, on any device.
 """
 
+import gc
 import os
 import random
+import subprocess
 import sys
-import threading
+import tempfile
 import time
-from functools import partial
+import traceback
+from functools import cache, partial
+from importlib.util import find_spec
+from pathlib import Path
 
 import torch
 import transformers
 from tokenizers import Tokenizer, models, pre_tokenizers
 
+from dpgcli.engine.device import device_guard
 from dpgcli.engine.factory import make_engine
 from dpgcli.engine.job import Job
 from dpgcli.models.local import loading
-from tests.benchmarks.harness import scratch
-from tests.benchmarks.training import beside_trl
-from tests.support import tiny
+from tests.benchmarks import gpu_training
+from tests.support import shapes, tiny
 
 TINY = "--tiny" in sys.argv
 DEVICE = loading.pick_device()
+ON_GPU = DEVICE.type == "cuda"
+ENGINES = ("padded", "paged")
 SHRINK = 32 if TINY else 1  # of the counts and lengths
-VOCABULARY = 259 if TINY else 128_256
-LLAMA = {"hidden_size": 4096, "intermediate_size": 14_336, "num_hidden_layers": 32, "head_dim": 128}
-LLAMA |= {"num_attention_heads": 32, "num_key_value_heads": 8, "max_position_embeddings": 8192}
-GPT2_LARGE = {"hidden_size": 1280, "num_hidden_layers": 36, "num_attention_heads": 20}
+SMALL = {"vocab_size": 259, "hidden_size": 32, "intermediate_size": 64, "num_hidden_layers": 2}
+SMALL |= {"num_attention_heads": 4, "num_key_value_heads": 2}
+POLICY = shapes.LLAMA_3_8B | (SMALL if TINY else {})
+TOKENS = {"vocab_size": POLICY["vocab_size"], "bos_token_id": tiny.BOS, "eos_token_id": tiny.END}
+TOKENS |= {"pad_token_id": tiny.START}
+SCRATCH = tempfile.TemporaryDirectory()
 
 
-def network(family, shape, **settings):
-    settings |= {"vocab_size": VOCABULARY, "initializer_range": 0.02, "pad_token_id": tiny.START}
+def network(family, shape, **options):
+    torch.manual_seed(0)
     with DEVICE:
-        built = tiny.network(family, **settings, **({} if TINY else shape))
-    return built.to(loading.pick_dtype(DEVICE)).requires_grad_(False)
+        built = shapes.network(family, shape | TOKENS, loading.pick_dtype(DEVICE), **options)
+    return built.requires_grad_(False)
 
 
-def seconds(work):
-    started = time.monotonic()
-    work()
-    if DEVICE.type == "cuda":
-        torch.cuda.synchronize()
-    return time.monotonic() - started
+def answer_length(draws):
+    """A random model hardly ever ends its reply, so lengths are drawn as real answers' are spread."""
+    return max(1, min(1024, int(draws.lognormvariate(5.85, 0.5))) // SHRINK)
+
+
+def free_gpu():
+    gc.collect()
+    torch.cuda.empty_cache()
+
+
+def checks():
+    """The attention kernel and the graphs, against `generate`."""
+    tests = Path(__file__).parents[1] / "engine/test_cuda.py"
+    command = [sys.executable, "-m", "pytest", "-q", "--noconftest", "-p", "no:cacheprovider", tests]
+    subprocess.run(command, env=os.environ | {"TRITON_INTERPRET": str(int(not ON_GPU))}, check=True)
 
 
 def by_engine(engine, requests):
@@ -56,6 +75,7 @@ def by_engine(engine, requests):
 
 
 @torch.inference_mode()
+@device_guard()
 def by_generate(model, size, requests):
     for at in range(0, len(requests), size):
         prompts, lengths = zip(*requests[at : at + size], strict=True)
@@ -63,35 +83,41 @@ def by_generate(model, size, requests):
         model.generate(ids, max_new_tokens=max(lengths), do_sample=False, eos_token_id=-1)
 
 
+def show_rate(name, work, requests):
+    started = time.monotonic()
+    try:
+        work(requests)
+    except torch.OutOfMemoryError:
+        return print(f"{len(requests)} requests, {name}: out of memory")
+    if ON_GPU:
+        torch.cuda.synchronize()
+    rate = sum(length for _, length in requests) / (time.monotonic() - started)
+    return print(f"{len(requests)} requests, {name}: {rate:,.0f} tokens a second")
+
+
 def decode():
-    """Prefill is counted. The first run, which compiles kernels and records graphs, is shown apart."""
-    torch.backends.cuda.enable_cudnn_sdp(False)
-    model, draws = network("llama", LLAMA), random.Random(0)
-    lengths = [
-        max(1, min(1024, int(draws.lognormvariate(5.85, 0.5))) // SHRINK) for _ in range(256 // SHRINK)
-    ]
-    many = [(draws.choices(range(VOCABULARY), k=110), length) for length in lengths]
+    """Tokens a second, with prefill counted. The run that compiles and records graphs is shown apart."""
+    model, draws = network("llama", POLICY), random.Random(0)
+    lengths = [answer_length(draws) for _ in range(256 // SHRINK)]
+    many = [(draws.choices(range(POLICY["vocab_size"]), k=110), length) for length in lengths]
     one = [(many[0][0], 400 // SHRINK)]
-
-    def show(name, work, requests):
-        rate = sum(length for _, length in requests) / seconds(partial(work, requests))
-        print(f"{len(requests)} requests, {name}: {rate:,.0f} tokens a second", flush=True)
-
     by_generate(model, 1, [(many[0][0], 8)])
-    show("generate", partial(by_generate, model, 1), one)
-    for size in (len(many), len(many) // 2):
-        show(f"generate in batches of {size}", partial(by_generate, model, size), many)
-    if DEVICE.type == "cuda":
-        torch.cuda.empty_cache()
-    ours = partial(by_engine, make_engine(model))
-    for requests in (many, one):
-        show("dpg, first run", ours, requests)
-        show("dpg", ours, requests)
+    show_rate("generate", partial(by_generate, model, 1), one)
+    for size in (len(many), len(many) // 2):  # the first is dpg's own batch
+        show_rate(f"generate in batches of {size}", partial(by_generate, model, size), many)
+    for name in ENGINES:
+        free_gpu()
+        os.environ["DPG_ENGINE"] = name
+        ours = partial(by_engine, make_engine(model))
+        for requests in (many, one):
+            if name == "paged":
+                show_rate(f"{name}, first run", ours, requests)
+            show_rate(name, ours, requests)
 
 
 def word_tokenizer():
     """A word for every token, so that a random model's text is as many tokens when it is read back."""
-    words = [f"w{token}" for token in range(VOCABULARY)]
+    words = [f"w{token}" for token in range(POLICY["vocab_size"])]
     words[tiny.BOS : tiny.START + 1] = special = ["<s>", "<|end|>", "<|start|>"]
     core = Tokenizer(models.WordLevel({word: token for token, word in enumerate(words)}, "w0"))
     core.pre_tokenizer = pre_tokenizers.Whitespace()
@@ -99,37 +125,65 @@ def word_tokenizer():
     return transformers.PreTrainedTokenizerFast(tokenizer_object=core, chat_template=tiny.CHAT, **names)
 
 
-def watch_memory():
-    """Prints the most memory in use on the GPU, by any process, whenever it has been given back."""
-    peak = 0
-    while True:
-        free, total = torch.cuda.mem_get_info()
-        peak = max(peak, total - free)
-        if peak > 2**33 and total - free < peak / 4:
-            print(f"peak GPU memory: {peak / 2**30:.1f} GB", flush=True)
-            peak = 0
-        time.sleep(0.05)
+@cache
+def saved_models():
+    """The folders of a policy and a reward model."""
+    policy, reward = f"{SCRATCH.name}/policy", f"{SCRATCH.name}/reward"
+    network("llama", POLICY).save_pretrained(policy)
+    network("gpt2", SMALL if TINY else shapes.GPT2_LARGE, reward=True).save_pretrained(reward)
+    for folder in (policy, reward):
+        word_tokenizer().save_pretrained(folder)
+    return policy, reward
 
 
 def training():
-    """A random model hardly ever ends its reply, so rewrites have 90 tokens and answers 400."""
-    draws, head = random.Random(0), transformers.AutoModelForSequenceClassification
-    with scratch() as folder:
-        network("llama", LLAMA).save_pretrained(folder / "policy")
-        network("gpt2", GPT2_LARGE, head=head, num_labels=1).save_pretrained(folder / "reward")
-        for name in ("policy", "reward"):
-            word_tokenizer().save_pretrained(folder / name)
-        if DEVICE.type == "cuda":
-            torch.cuda.empty_cache()
-            threading.Thread(target=watch_memory, daemon=True).start()
-        batch, steps = 64 // SHRINK, 3
-        prompts = [" ".join(f"w{draws.randrange(256)}" for _ in range(30)) for _ in range(batch * steps)]
-        folders = str(folder / "policy"), str(folder / "reward")
-        beside_trl(folder, *folders, prompts, batch, steps, 90 // SHRINK, 400 // SHRINK, ["--gpus", 1])
+    """Steps of the README's run on each engine: with all of the GPU's memory, and with a 24 GB card's."""
+    policy, reward = saved_models()
+    given = {"policy": policy, "reward": reward, "guard": False, "max_rewrite_tokens": 90 // SHRINK}
+    if TINY:
+        given |= {"batch_size": 2, "max_tokens": 32}
+    for name in ENGINES:
+        os.environ["DPG_ENGINE"] = name
+        for card in (None, gpu_training.CARD_OF_24_GB) if ON_GPU else (None,):
+            free_gpu()
+            print(f"training on {name}: {gpu_training.measure(given, answer_length, card)}")
+
+
+def trl():
+    """The whole `dpg train` command beside TRL."""
+    if missing := [name for name in ("trl", "datasets", "jsonlines", "pexpect") if not find_spec(name)]:
+        return print(f"left out, for want of {', '.join(missing)}")
+    from tests.benchmarks.training import beside_trl
+
+    os.environ["DPG_ENGINE"] = "paged"
+    folders, batch, steps = saved_models(), 64 // SHRINK, 3
+    free_gpu()
+    prompts = [prompt.prompt for prompt in gpu_training.random_prompts(batch * steps)]
+    return beside_trl(Path(SCRATCH.name), *folders, prompts, batch, steps, 90 // SHRINK, 400 // SHRINK)
+
+
+def main():
+    """A part that fails does not keep the later ones from running."""
+    sys.stdout.reconfigure(line_buffering=True)
+    transformers.logging.set_verbosity_error()
+    transformers.logging.disable_progress_bar()
+    parts = {part.__name__: part for part in (checks, decode, training, trl)}
+    chosen, failed = [name for name in sys.argv[1:] if name != "--tiny"] or list(parts), []
+    if set(chosen) - set(parts) or not (ON_GPU or TINY):
+        sys.exit(__doc__)
+    where = torch.cuda.get_device_name() if ON_GPU else DEVICE
+    print(f"{where}, torch {torch.__version__}, transformers {transformers.__version__}")
+    for name in chosen:
+        print(f"== {name}")
+        try:
+            parts[name]()
+        except Exception:
+            traceback.print_exc()
+            failed.append(name)
+        free_gpu()
+    sys.exit(f"failed: {', '.join(failed)}" if failed else 0)
 
 
 if __name__ == "__main__":
-    transformers.logging.set_verbosity_error()
-    os.environ["DPG_ENGINE"] = "paged"
-    for benchmark in [one for one in (decode, training) if one.__name__ in sys.argv] or (decode, training):
-        benchmark()
+    with SCRATCH:
+        main()

@@ -54,6 +54,7 @@ class Timing(NamedTuple):
 def timed(*command, **env):
     with scratch() as folder, (folder / "out").open("w+") as out:
         env = os.environ | {"DPG_CACHE_DIR": str(folder), "LITELLM_LOCAL_MODEL_COST_MAP": "True"} | env
+        env.setdefault("GOMP_SPINCOUNT", "2000")  # dpg sets this for itself, so its peers get it too
         # GNU time reports the command's own peak memory; a child of this process would inherit ours.
         measured = ["/usr/bin/time", "-f", "%U %S %M", "-o", folder / "time", *map(str, command)]
         started = time.monotonic()

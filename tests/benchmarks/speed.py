@@ -19,7 +19,7 @@ from tests.benchmarks.harness import (
     timed,
     write_rows,
 )
-from tests.benchmarks.training import beside_trl
+from tests.benchmarks.training import on_dolly
 from tests.report.test_views import verdicts
 from tests.support.command import BIN, rows_of
 
@@ -122,15 +122,13 @@ def local(folder):
             sum(row["calls"][0]["output_tokens"] for row in rows_of(ours.out)),
             "tokens",
         )
-        for batch in (16, 32):
+        for batch in (16, 32, 64):  # dpg has all 64 under way at once
             theirs = timed(sys.executable, PEERS / "padded_generate.py", model, prompts, batch, 256)
             print(f"{size}, generate in batches of {batch}:", theirs, theirs.out.strip(), "tokens")
 
 
 def training(folder):
-    prompts = [row["instruction"] for row in dolly(200) if not row["context"]]
-    models = "HuggingFaceTB/SmolLM2-135M-Instruct", "cross-encoder/ms-marco-MiniLM-L6-v2"
-    beside_trl(folder, *models, prompts, batch=16, steps=5, rewrite_tokens=64, answer_tokens=256)
+    on_dolly(folder)
 
 
 if __name__ == "__main__":

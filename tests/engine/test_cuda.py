@@ -21,6 +21,7 @@ from tests.support import tiny
 
 ON_GPU = torch.cuda.is_available()
 DEVICE = "cuda" if ON_GPU else "cpu"
+DENSE = [family for family, settings in FAMILIES.items() if "num_experts" not in settings]
 needs_gpu = pytest.mark.skipif(not ON_GPU, reason="no GPU")
 
 
@@ -62,16 +63,17 @@ def test_the_kernel_equals_plain_attention(heads, key_heads, width):
         torch.testing.assert_close(got, expected[:, 0], atol=1e-4, rtol=1e-4)
 
 
-@pytest.mark.parametrize("family", FAMILIES)
+@pytest.mark.parametrize("family", DENSE)
 def test_greedy_tokens_equal_generates(family):
     network = tiny.network(family, **FAMILIES[family])
     network = tiny.with_adapter(network).get_base_model() if family == "llama" else network
-    expected = [alone(network, job) for job in jobs()]
-    assert [job.tokens for job in finish(engine(network.to(DEVICE)), jobs())] == expected
-    assert [alone(network.cpu(), job) for job in jobs()] == expected  # it is the stock network again
+    chosen = jobs() if ON_GPU or family == "llama" else jobs()[::3]  # Triton's interpreter is slow
+    expected = [alone(network, job) for job in chosen]
+    assert [job.tokens for job in finish(engine(network.to(DEVICE)), chosen)] == expected
+    assert [alone(network.cpu(), job) for job in chosen] == expected  # it is the stock network again
 
 
-@pytest.mark.parametrize("family", FAMILIES)
+@pytest.mark.parametrize("family", DENSE)
 @torch.inference_mode()
 def test_a_step_never_reads_a_value_back_from_the_device(monkeypatch, family):
     """A graph could not record that. On the meta device, it raises."""

@@ -19,5 +19,6 @@ for at in range(0, len(prompts), size):
         chats, add_generation_prompt=True, padding=True, return_tensors="pt"
     )
     output = model.generate(**batch, max_new_tokens=most, do_sample=False)
-    made += int((output[:, batch["input_ids"].shape[1] :] != tokenizer.pad_token_id).sum())
+    for row in output[:, batch["input_ids"].shape[1] :].tolist():  # counted as dpg does, with the end token
+        made += row.index(tokenizer.eos_token_id) + 1 if tokenizer.eos_token_id in row else len(row)
 print(made)

@@ -1,10 +1,12 @@
-"""The same training in TRL's RLOOTrainer: SETTINGS_FILE. Prints each step's seconds."""
+"""The same training in TRL's RLOOTrainer: SETTINGS_FILE. Prints each step's seconds and tokens."""
 
 import json
 import sys
 import time
 from itertools import pairwise
+from math import gcd
 from pathlib import Path
+from statistics import mean
 from types import SimpleNamespace
 
 import torch
@@ -29,19 +31,24 @@ endings = [tokenizer.eos_token_id, *(token for token, piece in enumerate(pieces)
 
 
 @torch.inference_mode()
-def reward(completions, original, **_):
-    """The frozen base answers each rewrite, and the reward model scores that against the original."""
-    chats = [[{"role": "user", "content": text.partition('"')[0]}] for text in completions]
+def reward(completions, completion_ids, original, **_):
+    """The frozen base answers each rewrite once, and the reward model scores that against the original."""
+    lengths.append(mean(map(len, completion_ids)))
+    asked = [(prompt, text.partition('"')[0]) for prompt, text in zip(original, completions, strict=True)]
+    distinct = list(dict.fromkeys(asked))
+    chats = [[{"role": "user", "content": rewrite}] for _, rewrite in distinct]
     batch = tokenizer.apply_chat_template(
         chats, add_generation_prompt=True, padding=True, return_tensors="pt"
     )
     with trainer.model.disable_adapter():
         output = trainer.model.generate(
-            **batch.to(device), max_new_tokens=given.answer_tokens, do_sample=False, use_cache=True
+            **batch.to(device), max_new_tokens=given.max_tokens, do_sample=False, use_cache=True
         )
     answers = tokenizer.batch_decode(output[:, batch["input_ids"].shape[1] :], skip_special_tokens=True)
-    pairs = reward_tokenizer(original, answers, truncation=True, padding=True, return_tensors="pt")
-    return reward_model(**pairs.to(device)).logits[:, 0].float().tolist()
+    originals = [prompt for prompt, _ in distinct]
+    pairs = reward_tokenizer(originals, answers, truncation=True, padding=True, return_tensors="pt")
+    scores = reward_model(**pairs.to(device)).logits[:, 0].float().tolist()
+    return [scores[distinct.index(one)] for one in asked]
 
 
 class Clock(TrainerCallback):
@@ -52,22 +59,25 @@ class Clock(TrainerCallback):
         self.marks.append(time.monotonic())
 
 
-clock = Clock()
+clock, lengths = Clock(), []
+# The faster of the sizes that were tried on a CPU. Generation always has the whole step in one batch.
+micro_batch = gcd(16 if on_gpu else 4, given.samples * given.batch_size)
 trainer = RLOOTrainer(
     given.policy,
     reward,
     RLOOConfig(
         output_dir=given.folder,
         model_init_kwargs={"dtype": dtype},
-        num_generations=2,
-        per_device_train_batch_size=given.micro_batch,
-        gradient_accumulation_steps=2 * given.batch // given.micro_batch,
+        num_generations=given.samples,
+        per_device_train_batch_size=micro_batch,
+        gradient_accumulation_steps=given.samples * given.batch_size // micro_batch,
         max_steps=given.steps,
-        max_completion_length=given.rewrite_tokens,
+        max_completion_length=given.max_rewrite_tokens,
         generation_kwargs={"eos_token_id": endings},
         learning_rate=1e-4,
+        disable_dropout=True,
         beta=0.05,
-        bf16=dtype == torch.bfloat16,
+        bf16=on_gpu,  # on a CPU the weights are bfloat16 too, and autocast is only slower
         gradient_checkpointing=False,
         use_cpu=not on_gpu,
         save_strategy="no",
@@ -80,4 +90,4 @@ trainer = RLOOTrainer(
     callbacks=[clock],
 )
 trainer.train()
-print(json.dumps([later - earlier for earlier, later in pairwise(clock.marks)]))
+print(json.dumps([[later - earlier for earlier, later in pairwise(clock.marks)], lengths]))
