@@ -15,6 +15,7 @@ from dpgcli.engine.transformers_forward import supports_paging
 from dpgcli.errors import InputError
 
 GPU_BATCH = 256  # sequences
+KEPT_PAGES = 128
 
 
 def context_length(network: Any) -> int:
@@ -24,7 +25,7 @@ def context_length(network: Any) -> int:
 def make_engine(network: Any) -> Engine:
     """`network` is a transformers model, or an `Int8Decoder`."""
     if not hasattr(network, "device"):
-        return _paged_on_cpu(network)
+        return _paged_on_cpu(network, KEPT_PAGES)
     device = network.device.type
     chosen = os.environ.get("DPG_ENGINE") or ("paged" if device == "cpu" else "padded")
     if chosen not in ("paged", "padded"):
@@ -44,10 +45,11 @@ def make_engine(network: Any) -> Engine:
     return _paged_on_cpu(network) if device == "cpu" else _paged_on_cuda(network)
 
 
-def _paged_on_cpu(network: Any) -> Engine:
+def _paged_on_cpu(network: Any, kept_pages: int = 0) -> Engine:
     from dpgcli.engine.cpu.runner import DRAFT_TOKENS, CpuRunner
 
-    memory, budget = psutil.virtual_memory().available // 2, StepBudget(draft_tokens=DRAFT_TOKENS)
+    memory = psutil.virtual_memory().available // 2
+    budget = StepBudget(draft_tokens=DRAFT_TOKENS, kept_pages=kept_pages)
     return PooledEngine(lambda: CpuRunner(network, memory, budget, pages_for(context_length(network))))
 
 

@@ -3,6 +3,7 @@
 from collections import Counter, deque
 from collections.abc import Hashable
 from dataclasses import dataclass, field
+from itertools import takewhile
 
 from dpgcli.engine.drafts import Drafter
 from dpgcli.engine.job import Job
@@ -17,6 +18,7 @@ class StepBudget:
     sequences: int = 256
     prefill_tokens: int = 512
     draft_tokens: int = 0  # drafts fill a step up to this size, at which it costs little more than one token
+    kept_pages: int = 0  # of ended prompts, for later ones to share. Only for weights that never change
 
 
 @dataclass(eq=False)
@@ -63,10 +65,12 @@ class Scheduler:
         self._users: Counter[int] = Counter()
         self._page_of: dict[Hashable, int] = {}
         self._content_of: dict[int, Hashable] = {}
+        self._kept: dict[int, None] = {}  # least recently used first, and so a page before the one it follows
 
     def plan(self) -> list[Chunk]:
         """The next step's work: a chunk for each running sequence, and for as many new ones as fit."""
         for sequence in [sequence for sequence in self.running if sequence.job.finish_reason]:
+            self._keep_prompt(sequence)
             self._release(sequence)
         chunks: list[Chunk] = []
         budget = self._budget.prefill_tokens
@@ -75,6 +79,9 @@ class Scheduler:
             if chunk := self._next_chunk(sequence, max(budget, 1)):
                 chunks.append(chunk)
                 budget -= len(chunk.tokens) - 1
+                continue
+            if self._kept:
+                self._forget(0)
                 continue
             # Out of pages: the youngest sequence gives its own up, and is computed again later.
             youngest = self.running[-1]
@@ -135,10 +142,25 @@ class Scheduler:
         before = sequence.pages[index - 1] if index else sequence.job.adapter
         return before, *sequence.job.prompt[index * PAGE : (index + 1) * PAGE]
 
+    def _keep_prompt(self, sequence: Sequence) -> None:
+        shareable = takewhile(self._content_of.__contains__, sequence.pages[: self._budget.kept_pages])
+        for page in reversed(list(shareable)):
+            self._users[page] += page not in self._kept
+            self._kept[page] = self._kept.pop(page, None)
+        self._forget(self._budget.kept_pages)
+
+    def _forget(self, most: int) -> None:
+        while len(self._kept) > most:
+            del self._kept[page := next(iter(self._kept))]
+            self._let_go(page)
+
     def _release(self, sequence: Sequence) -> None:
         self.running.remove(sequence)
         for page in reversed(sequence.pages):
-            self._users[page] -= 1
-            if not self._users[page]:
-                self._free.append(page)
-                self._page_of.pop(self._content_of.pop(page, None), None)
+            self._let_go(page)
+
+    def _let_go(self, page: int) -> None:
+        self._users[page] -= 1
+        if not self._users[page]:
+            self._free.append(page)
+            self._page_of.pop(self._content_of.pop(page, None), None)

@@ -43,8 +43,8 @@ class Counting(CpuRunner):
         return super().logits(chunks, rows)
 
 
-def paged(network, pages=1000, draft_tokens=8):
-    runner = Counting(network, 2**30, StepBudget(6, 512, draft_tokens), 200)
+def paged(network, pages=1000, draft_tokens=8, kept_pages=0):
+    runner = Counting(network, 2**30, StepBudget(6, 512, draft_tokens, kept_pages), 200)
     runner.page_count = pages
     return PagedEngine(runner)
 
@@ -130,6 +130,16 @@ def test_a_shared_prefix_is_computed_once():
     engine, prefix = paged(tiny.network()), list(range(4 * PAGE))
     finish(engine, [Job([*prefix, 200 + n, 1, 2], 1) for n in range(5)])
     assert engine._runner.tokens == len(prefix) + 5 * 3
+
+
+@pytest.mark.parametrize("pages", [6, 8, 100])
+def test_a_prefix_outlives_its_job_and_gives_way_when_pages_are_short(pages):
+    network, draw = tiny.network(), random.Random(0)
+    engine, prefixes = paged(network, pages, kept_pages=5), [[n] * 3 * PAGE for n in (1, 1, 2, 1, 3, 3)]
+    for prefix in prefixes:
+        (job,) = finish(engine, [Job(prefix + draw.choices(range(256), k=PAGE + 5), 3)])
+        assert job.tokens == alone(network, job)
+    assert engine._runner.tokens <= 6 * (4 * PAGE + 12) - 2 * 3 * PAGE
 
 
 @pytest.mark.parametrize("temperature", [0.0, 0.02])
