@@ -32,6 +32,12 @@ def option(default: Any, help: str, metavar: str = "N", **details: Any) -> Any:
     return dataclasses.field(default=default, metadata=metadata)
 
 
+def same_option(group: type[Any], name: str) -> Any:
+    """The option `name` of `group`, for another group that takes it too."""
+    field = group.__dataclass_fields__[name]
+    return dataclasses.field(default=field.default, metadata=field.metadata)
+
+
 def flag(name: str) -> str:
     return f"--{name.replace('_', '-')}"
 

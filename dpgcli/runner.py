@@ -88,6 +88,17 @@ async def gather(calls: Iterable[Awaitable[R]]) -> list[R]:
             task.cancel()
 
 
+async def gather_limited(work: Callable[[T], Awaitable[R]], items: Iterable[T], concurrency: int) -> list[R]:
+    """The results of `work` on each item, in order, with at most `concurrency` under way."""
+    results: list[R] = []
+
+    async def keep(ready: list[R]) -> None:
+        results.extend(ready)
+
+    await map_in_order(work, iterate(items), keep, concurrency)
+    return results
+
+
 async def off_loop(function: Callable[[], T]) -> T:
     """Like `asyncio.to_thread`, but a call stuck on a full pipe cannot keep the process from exiting."""
     future: Future[T] = Future()

@@ -1,15 +1,14 @@
 """From the names and options that the user gave to the models, methods and judges that do the work."""
 
-import json
 import os
 import re
 from dataclasses import dataclass
 from functools import partial
-from pathlib import Path
 
 from dpgcli.client.observer import Observer
+from dpgcli.client.trained_policy import read_policy, read_template, rewriting_model
 from dpgcli.errors import InputError
-from dpgcli.files.source import read_text, text_or_file
+from dpgcli.files.source import text_or_file
 from dpgcli.judge.base import Judge, choose
 from dpgcli.judge.chat import ChatJudge, LogprobJudge
 from dpgcli.judge.function import FunctionJudge, names_function
@@ -26,7 +25,6 @@ from dpgcli.models.names import DEFAULT_LOCAL
 from dpgcli.models.prices import Tokens, listed_price
 from dpgcli.models.session import Session
 from dpgcli.options import flag
-from dpgcli.records import RUN_FILE
 from dpgcli.settings import PolicyOptions, Settings
 
 PAPERS_JUDGE = "gpt-4o"
@@ -63,8 +61,8 @@ class Roles:
             raise InputError(f"no style {style!r}. The styles are: {', '.join(STYLES)}")
         name = None if by_responder else self.policy_name
         policy = (
-            self.session.model(name, "policy")
-            if name
+            self.session.model(model, "policy")
+            if (model := rewriting_model(name))
             else self.session.model(self.responder().name, "responder", "policy")
         )
         return Rewriter(
@@ -177,9 +175,7 @@ class Roles:
 def style_for(name: str, options: PolicyOptions, policy: str | None) -> Style:
     """The user's template; else the one that the `policy` folder was trained on; else the style's own."""
     if options.template and not trained_style(options.template):
-        text = read_text(options.template).rstrip("\n")
-        if "{prompt}" not in text:
-            raise InputError(f"{options.template} needs {{prompt}} where the prompt goes")
+        text = read_template(options.template)
         return Style(name, text, raw=options.raw or bool(_CHAT_MARKERS.search(text)))
     if options.raw:
         raise InputError("--raw goes with a --template file")
@@ -192,10 +188,5 @@ def style_for(name: str, options: PolicyOptions, policy: str | None) -> Style:
 
 def trained_style(folder: str | None) -> Style | None:
     """The style that a run of `dpg train` used, if `folder` is one."""
-    plan = Path(os.path.expanduser((folder or "").removeprefix("hf:")), RUN_FILE)  # noqa: PTH111 (Path's raises)
-    if not (folder and os.path.isfile(plan)):  # noqa: PTH113 (a model's name can be too long for a path)
-        return None
-    try:
-        return Style(**json.loads(plan.read_bytes())["style"])
-    except (ValueError, KeyError, TypeError):
-        raise InputError(f"cannot read the policy's template from {plan}") from None
+    trained = read_policy(folder)
+    return trained.style if trained else None

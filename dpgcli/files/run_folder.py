@@ -5,6 +5,7 @@ import json
 import os
 import shutil
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 
 import jsonlines
@@ -45,11 +46,21 @@ class RunFolder:
             Derivation(prompt=p, derived_prompt=p.rewrite.derived_prompt if p.rewrite else None)
             for p in prompts
         )
-        write_rows(self.path / f"{name}.jsonl", map(to_json, records))
+        rows = (
+            to_json(record) | ({"reference": record.prompt.reference} if record.prompt.reference else {})
+            for record in records
+        )
+        write_rows(self.path / f"{name}.jsonl", rows)
 
     def prompts(self, name: str) -> list[Prompt]:
-        path = self.path / f"{name}.jsonl"
-        return list(Prompts(path, InputOptions())) if path.stat().st_size else []
+        """One part of the data. A run from before there was a test has no prompts for it."""
+        if not (rows := self.logged(name)):
+            return []
+        references = [row.pop("reference", "") for row in rows]
+        return [
+            replace(prompt, reference=reference)
+            for prompt, reference in zip(Prompts(rows, InputOptions()), references, strict=True)
+        ]
 
     def log(self, name: str, rows: list[Json]) -> None:
         with (self.path / f"{name}.jsonl").open("ab") as file:
@@ -60,6 +71,16 @@ class RunFolder:
         path = self.path / f"{name}.jsonl"
         lines = path.read_bytes().split(b"\n")[:-1] if path.exists() else []
         return list(jsonlines.Reader(lines, loads=json.loads).iter(type=dict, skip_invalid=True))
+
+    def mend(self, name: str) -> None:
+        """Drop a log's last line if a kill tore it, so that the next row starts a line of its own."""
+        path = self.path / f"{name}.jsonl"
+        if path.exists():
+            os.truncate(path, path.read_bytes().rfind(b"\n") + 1)
+
+    def best_step(self) -> int:
+        """The step whose policy did best on the held-out prompts. Step 0 is the untrained one."""
+        return max((int(row["step"]) for row in self.logged("metrics") if row.get("best")), default=0)
 
     def rewind(self, step: int | None) -> None:
         """Drop what was logged after the checkpoint at `step`: it is about to happen again."""

@@ -44,6 +44,12 @@ class ScoringJudge(Judge):
     async def score(self, prompts: list[Prompt], responses: list[str], trace: Trace) -> list[float]:
         raise NotImplementedError
 
+    async def explain(
+        self, prompts: list[Prompt], responses: list[str], trace: Trace
+    ) -> list[tuple[float, str]]:
+        """Each score with its reason, which is empty if the judge gives none."""
+        return [(score, "") for score in await self.score(prompts, responses, trace)]
+
     async def compare(self, verdict: Verdict, trace: Trace) -> None:
         sides = verdict.a, verdict.b
         prompts = [

@@ -39,7 +39,7 @@ def names_function(name: str) -> bool:
 
 
 class FunctionJudge(ScoringJudge):
-    """A function of `(prompts, responses)` that returns a score for each response.
+    """A function of `(prompts, responses)` that returns a score, or `(score, reason)`, for each response.
 
     If it has a parameter named `references` or `rows`, it also gets the right answers, or each row's other
     fields.
@@ -72,6 +72,11 @@ class FunctionJudge(ScoringJudge):
             )
 
     async def score(self, prompts: list[Prompt], responses: list[str], trace: Trace) -> list[float]:
+        return [score for score, _ in await self.explain(prompts, responses, trace)]
+
+    async def explain(
+        self, prompts: list[Prompt], responses: list[str], trace: Trace
+    ) -> list[tuple[float, str]]:
         extras = {"references": [p.reference for p in prompts], "rows": [p.meta for p in prompts]}
         extras = {name: value for name, value in extras.items() if name in self._wants}
         try:
@@ -83,7 +88,7 @@ class FunctionJudge(ScoringJudge):
         except Exception as error:
             raise CallFailed(f"the function {self.name} raised {error!r}") from None
         try:
-            scores = [] if isinstance(given, str | dict) else [float(score) for score in given]
+            scores = [] if isinstance(given, str | dict) else [_with_reason(score) for score in given]
         except (TypeError, ValueError):
             scores = []
         if len(scores) != len(prompts):
@@ -96,6 +101,11 @@ class FunctionJudge(ScoringJudge):
     async def rate(self, rating: Rating, rubric: Rubric, trace: Trace) -> None:
         (score,) = await self.score([rating.prompt], [rating.text or ""], trace)
         rating.ratings = {"correct": int(score >= 0.5) if 0 <= score <= 1 else None}
+
+
+def _with_reason(given: Any) -> tuple[float, str]:
+    score, reason = given if isinstance(given, tuple | list) else (given, None)
+    return float(score), str(reason or "")
 
 
 def _load(name: str) -> Callable[..., Any]:

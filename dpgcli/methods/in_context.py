@@ -28,7 +28,8 @@ _SENTENCE_END = re.compile(
 async def in_context(run: Run, prompt: Prompt) -> Reply:
     derived = await run.derive_several(run.settings.shots or 1)
     examples = await demonstrate(run, prompt, derived)
-    return await run.answer(with_examples(prompt, examples, run.settings.example_as))
+    closing = run.answerer.rewriter.style.closing if run.answerer.rewriter else ""
+    return await run.answer(with_examples(prompt, examples, run.settings.example_as, closing))
 
 
 async def demonstrate(run: Run, prompt: Prompt, derived: list[str]) -> list[Example]:
@@ -69,11 +70,14 @@ async def _answer_example(
     return Example(question, text), example_fault(reply.text, reply.cut_off) if guarded else None
 
 
-def with_examples(prompt: Prompt, examples: list[Example], form: str) -> list[Message]:
-    """The conversation that shows the examples, and then asks the original."""
+def with_examples(prompt: Prompt, examples: list[Example], form: str, closing: str = "") -> list[Message]:
+    """The conversation that shows the examples, and then asks the original.
+
+    A learnt `closing` follows the examples in one message, as it did in training.
+    """
     questions = [prompt.with_passage(example.derived_prompt) for example in examples]
     answers = [example.derived_response for example in examples]
-    if form == "turns":
+    if form == "turns" and not closing:
         messages = prompt.messages(questions[0])
         for answer, following in zip(answers, [*questions[1:], prompt.text], strict=True):
             messages = continued(messages, answer, following)
@@ -82,7 +86,7 @@ def with_examples(prompt: Prompt, examples: list[Example], form: str) -> list[Me
         fill(templates.EXAMPLE, derived_prompt=question, derived_response=answer)
         for question, answer in zip(questions, answers, strict=True)
     )
-    closing = templates.WITH_EXAMPLE if len(examples) == 1 else templates.WITH_EXAMPLES
+    closing = closing or (templates.WITH_EXAMPLE if len(examples) == 1 else templates.WITH_EXAMPLES)
     return prompt.messages("".join(shown) + fill(closing, prompt=prompt.text))
 
 

@@ -24,6 +24,7 @@ class Style(NamedTuple):
     template: str
     start: str = ""  # the reply is started with this, where the policy can continue one
     raw: bool = False  # the template is the model's whole input, with no chat template around it
+    closing: str = ""  # a learnt text for the final step, in place of `templates.WITH_EXAMPLE`
 
     def request(self, prompt: Prompt, sampling: Sampling = Sampling()) -> Request:
         text = fill(self.template, prompt=prompt.prompt)

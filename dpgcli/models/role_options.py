@@ -10,7 +10,7 @@ from dpgcli.models.prices import Price, parse_price
 from dpgcli.records import Json
 from dpgcli.settings import SessionOptions
 
-_AIMED = re.compile(r"(?:(responder|policy|judge):)?(.*)", re.DOTALL)
+_AIMED = re.compile(r"(?:(responder|policy|judge|proposer):)?(.*)", re.DOTALL)
 _HEADER = re.compile(r"([\w-]+)\s*[:=]\s*([ -~]*?)\s*", re.ASCII)
 # Fields that have an option of their own, which dpg has to know about.
 _OWN_OPTIONS = {
@@ -41,7 +41,9 @@ def for_role(options: SessionOptions, roles: tuple[str, ...]) -> RoleOptions:
         if not (name and equals):
             raise InputError(f"write --param as KEY=VALUE or ROLE:KEY=VALUE, not {text!r}")
         if ":" in name:
-            raise InputError(f"--param {text!r} names no role. The roles are responder, policy and judge")
+            raise InputError(
+                f"--param {text!r} names no role. The roles are responder, policy, judge and proposer"
+            )
         if name in _OWN_OPTIONS:
             raise InputError(f"--param cannot set {name}. Use {_OWN_OPTIONS[name]}")
         params[name] = _json_or_text(value)

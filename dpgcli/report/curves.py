@@ -8,6 +8,8 @@ from dpgcli.records import Json
 _FIGURES = {
     "reward": "reward {:.3f}",
     "baseline": "baseline {:.3f}",
+    "current": "current instructions {:.3f}",
+    "proposed": "proposed {:.3f}",
     "original": "original prompts {:.3f}",
     "loss": "loss {:.3f}",
     "kl": "KL {:.2f}",
@@ -18,6 +20,8 @@ _CHARTS = {
     "Reward": {
         "sampled": ("train", "reward"),
         "greedy baseline": ("train", "baseline"),
+        "current": ("train", "current"),
+        "proposed": ("train", "proposed"),
         "held out": ("eval", "reward"),
     },
     "Loss": {"training": ("train", "loss"), "held out": ("eval", "loss")},
@@ -41,6 +45,8 @@ class Chart(NamedTuple):
 
 def describe(row: Json) -> str:
     parts = [form.format(row[name]) for name, form in _FIGURES.items() if row.get(name) is not None]
+    if row.get("outcome"):
+        parts.append(f"the new {row['changed']} instruction is {row['outcome']}")
     return (
         ", ".join([*parts, *([f"{row['failed']} failed ({row['error']})"] if row.get("failed") else [])])
         or "nothing"

@@ -1,1 +1,1 @@
-"""Training the policy: ReMax (the paper's Algorithm 1) and supervised fine-tuning (Eq. 1)."""
+"""Training the policy: its instructions, or its weights by ReMax (Algorithm 1) or fine-tuning (Eq. 1)."""

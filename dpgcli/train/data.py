@@ -6,14 +6,20 @@ from collections import Counter
 from dataclasses import dataclass, replace
 from functools import lru_cache
 from pathlib import Path
+from typing import TYPE_CHECKING
 
+from dpgcli.client.answering import system_setter
 from dpgcli.errors import InputError, require_extra
 from dpgcli.files.fields import Fields
 from dpgcli.files.prompts import Prompts
+from dpgcli.judge.function import names_function
 from dpgcli.methods.rewriter import Style, reason_not_to_rewrite
-from dpgcli.models.local.chat import Chat
 from dpgcli.records import Prompt, Rewrite
+from dpgcli.settings import Settings
 from dpgcli.train.settings import TrainSettings
+
+if TYPE_CHECKING:
+    from dpgcli.models.local.chat import Chat
 
 _DATA_SET = re.compile(r"[\w.-]+/[\w.-]+")
 _FILE = re.compile(r"\.(jsonl?|ndjson|csv|tsv|txt|xlsx|gz|parquet)$", re.IGNORECASE)
@@ -22,18 +28,23 @@ _FILE = re.compile(r"\.(jsonl?|ndjson|csv|tsv|txt|xlsx|gz|parquet)$", re.IGNOREC
 @dataclass(frozen=True)
 class Data:
     train: list[Prompt]
-    held_out: list[Prompt]
+    held_out: list[Prompt]  # for choosing the best policy
+    test: list[Prompt]  # for the verdict alone
     skipped: Counter[str]
 
 
-def load(config: TrainSettings, style: Style, chat: Chat, context: int) -> Data:
-    """The prompts that `ask` would derive from, and that fit whole. None is ever cut."""
+def load(config: TrainSettings, style: Style, chat: "Chat | None" = None, context: int = 0) -> Data:
+    """The prompts that `ask` would derive from, split in three.
+
+    A policy whose weights are trained has a `chat`, and takes only prompts that fit its `context` whole.
+    """
     prompts: dict[str, Prompt] = {}
     skipped: Counter[str] = Counter()
     limit = min(config.max_prompt_tokens, context - config.max_rewrite_tokens)
-    for prompt in (given := _prompts(config)):
-        reason = reason_not_to_rewrite(prompt, config.guard and config.objective == "remax")
-        if config.objective == "sft":
+    with_system = system_setter(config.system, Settings(encoding=config.encoding))
+    for prompt in map(with_system, given := _prompts(config)):
+        reason = reason_not_to_rewrite(prompt, config.guard and config.objective != "sft")
+        if chat and config.objective == "sft":
             rewrite = (
                 prompt.rewrite.derived_prompt
                 if prompt.rewrite
@@ -42,21 +53,28 @@ def load(config: TrainSettings, style: Style, chat: Chat, context: int) -> Data:
             prompt = replace(prompt, rewrite=Rewrite(rewrite))
             unusable = not rewrite or len(chat.encode(rewrite)) + 2 > config.max_rewrite_tokens
             reason = reason or (("long_rewrite" if rewrite else "no_rewrite") if unusable else None)
-        if not reason and len(chat.prompt(style.request(prompt))[0]) > limit:
+        if not reason and chat and len(chat.prompt(style.request(prompt))[0]) > limit:
             reason = "too_long"
         if not reason and prompt.content_id in prompts:  # it could land on both sides of the split
             reason = "repeated"
         if reason:
             skipped[reason] += 1
         else:
-            prompts[prompt.content_id] = replace(prompt, meta={})
+            prompts[prompt.content_id] = prompt if names_function(config.reward) else replace(prompt, meta={})
     skipped += Counter(unreadable=given.skipped)
     if not prompts:
         hint = ". Name the rewrites' field with --derived-field" if "no_rewrite" in skipped else ""
+        if skipped.keys() & {"format", "code", "maths"}:
+            hint = ". The guard answers such prompts plainly. To train on them, pass --no-guard"
         raise InputError(f"{config.data} has no usable row. Skipped: {dict(skipped)}{hint}")
+    if config.reward == "match" and not all(prompt.reference for prompt in prompts.values()):
+        raise InputError(
+            "the reward `match` needs a right answer in every row. Name their field with --reference-field"
+        )
     shuffled = random.Random(config.seed).sample(list(prompts.values()), len(prompts))
     held_out = min(config.held_out, len(shuffled) // 5)
-    return Data(shuffled[held_out:], shuffled[:held_out], skipped)
+    test_from = len(shuffled) - min(config.test_prompts, len(shuffled) // 3)
+    return Data(shuffled[held_out:test_from], shuffled[:held_out], shuffled[test_from:], skipped)
 
 
 def _prompts(config: TrainSettings) -> Prompts:

@@ -137,4 +137,5 @@ def _figures(everyone: list[RolloutBatch]) -> Json:
     names = dict.fromkeys(name for batch in everyone for name in batch.figures)
     errors = [error for batch in everyone for error in batch.errors]
     means = {name: _mean([batch.figures.get(name, []) for batch in everyone]) for name in names}
-    return {**means, "failed": len(errors), **({"error": errors[0]} if errors else {})}
+    rollouts = sum(batch.rollouts for batch in everyone)
+    return {**means, "rollouts": rollouts, "failed": len(errors), **({"error": errors[0]} if errors else {})}

@@ -20,9 +20,11 @@ class RolloutBatch:
     figures: dict[str, list[float]] = field(default_factory=lambda: defaultdict(list))
     errors: list[str] = field(default_factory=list)
     shown: list[Json] = field(default_factory=list)
+    rollouts: int = 0
 
     def note(self, rollouts: list[Rollout], reward: str) -> None:
         self.figures[reward] += [rollout.reward for rollout in rollouts if rollout.reward is not None]
+        self.rollouts += len(rollouts)
         self.errors += [rollout.error for rollout in rollouts if rollout.error]
 
     def note_rewrites(self, rollouts: list[Rollout]) -> None:

@@ -6,19 +6,16 @@ is batched together, and so the rounding, which lets a resumed run repeat an unb
 """
 
 import asyncio
-import math
 import random
 from collections.abc import Awaitable, Sequence
 from dataclasses import dataclass, replace
 
-from dpgcli.errors import CallFailed
-from dpgcli.judge.base import ScoringJudge
 from dpgcli.methods.rewriter import Style
 from dpgcli.methods.run import Answerer
 from dpgcli.models.base import Reply, Sampling
 from dpgcli.models.local.model import LocalModel
-from dpgcli.models.trace import Trace
-from dpgcli.records import Prompt, Rewrite
+from dpgcli.records import Answer, Prompt, Rewrite
+from dpgcli.train.reward import Reward
 from dpgcli.train.settings import TrainSettings
 
 REMOTE_CONCURRENCY = 16
@@ -31,7 +28,7 @@ class Rollout:
     tokens: list[int]
     derived: str | None
     fallback: str | None  # why `ask` would not use the rewrite
-    answer: str = ""
+    answer: Answer | None = None
     reward: float | None = None
     error: str | None = None  # a fault of the responder or the reward, not of the rewrite
 
@@ -46,7 +43,7 @@ class Rollouts:
     policy: LocalModel
     style: Style
     answerer: Answerer  # `derived` for the example's answer y', `dpg` for the final answer y
-    judge: ScoringJudge
+    reward: Reward
     config: TrainSettings
 
     async def groups(self, prompts: dict[int, Prompt], step: int) -> list[list[Rollout]]:
@@ -55,18 +52,15 @@ class Rollouts:
         for place, prompt in prompts.items():
             seeds = (f"{self.config.seed} {step} {place} {n + 1}" for n in range(self.config.samples))
             rewrites += [self._rewrite(prompt, seed) for seed in (None, *seeds)]
-        rollouts = await self._scored(rewrites)
+        rollouts = await self._scored(rewrites, list(prompts.values()))
         size = 1 + self.config.samples
         return [rollouts[at : at + size] for at in range(0, len(rollouts), size)]
 
     async def greedy(self, prompts: list[Prompt]) -> list[Rollout]:
-        return await self._scored([self._rewrite(prompt, None) for prompt in prompts])
+        return await self._scored([self._rewrite(prompt, None) for prompt in prompts], prompts)
 
     async def plain(self, prompts: list[Prompt]) -> list[Rollout]:
-        async def unchanged(prompt: Prompt) -> Rollout:
-            return Rollout(prompt, [], [], None, "original")
-
-        return await self._scored(list(map(unchanged, prompts)))
+        return await self._scored(list(map(_unchanged, prompts)), prompts)
 
     async def _rewrite(self, prompt: Prompt, seed: str | None) -> Rollout:
         request = self.style.request(prompt, Sampling(self.config.max_rewrite_tokens))
@@ -77,8 +71,11 @@ class Rollouts:
         reply = Reply(self.policy.answer(job, request, thinking), str(job.finish_reason), continued=True)
         return Rollout(prompt, job.prompt, job.tokens, *self.style.read(prompt, reply, self.config.guard))
 
-    async def _scored(self, rewrites: Sequence[Awaitable[Rollout]]) -> list[Rollout]:
+    async def _scored(self, rewrites: Sequence[Awaitable[Rollout]], prompts: list[Prompt]) -> list[Rollout]:
         """Answer and score each rewrite. As in `ask`, one that is unusable gets the plain answer."""
+        wanted = len(rewrites)
+        if self.reward.needs_plain:
+            rewrites = [*rewrites, *map(_unchanged, prompts)]
         local = self.answerer.responder.shares_device
         limit = asyncio.Semaphore(
             len(rewrites) + 1 if local else self.config.concurrency or REMOTE_CONCURRENCY
@@ -95,14 +92,17 @@ class Rollouts:
         started = list(map(asyncio.ensure_future, rewrites))
         if local:
             await asyncio.gather(*started)
-        rollouts = await asyncio.gather(*map(answered, started))
+        rollouts = (await asyncio.gather(*map(answered, started)))[:wanted]
         # No engine may still be in a step, with the adapter off or stale pages held, when the update begins.
         for model in (self.policy, self.answerer.responder):
             if isinstance(model, LocalModel):
                 await model.idle()
         # In the order of the rollouts, which is not always the order in which they ended.
         keys = dict.fromkeys(rollout.key for rollout in rollouts if rollout.key in firsts)
-        await self._score([firsts[key] for key in keys if not firsts[key].error])
+        scored = [firsts[key] for key in keys if not firsts[key].error]
+        await self._score(
+            scored, [firsts[one.prompt.id, None] for one in scored] if self.reward.needs_plain else None
+        )
         for rollout in rollouts:
             if first := firsts.get(rollout.key):
                 rollout.reward, rollout.error = first.reward, first.error
@@ -112,25 +112,23 @@ class Rollouts:
         answer = await self.answerer(
             replace(rollout.prompt, rewrite=Rewrite(rollout.derived, fallback=rollout.fallback))
         )
-        rollout.answer, rollout.error = answer.text, answer.error
+        rollout.answer, rollout.error = answer, answer.error
 
-    async def _score(self, rollouts: list[Rollout]) -> None:
-        if not rollouts:
-            return
-        try:
-            questions = list(map(self._question, rollouts))
-            scores = await self.judge.score(questions, [one.answer for one in rollouts], Trace(""))
-        except CallFailed as error:
-            for rollout in rollouts:
-                rollout.error = str(error)
-            return
+    async def _score(self, rollouts: list[Rollout], plains: list[Rollout] | None) -> None:
+        answers = list(map(self._as_scored, rollouts))
+        scores = await self.reward.score(
+            answers, None if plains is None else list(map(self._as_scored, plains))
+        )
         for rollout, score in zip(rollouts, scores, strict=True):
-            if math.isfinite(score):
-                rollout.reward = score
-            else:
-                rollout.error = f"the reward is {score}"
+            rollout.reward, rollout.error = score.value, score.error
 
-    def _question(self, rollout: Rollout) -> Prompt:
+    def _as_scored(self, rollout: Rollout) -> Answer:
+        """The rollout's answer, with the question that the reward is to see."""
+        assert rollout.answer
         if self.config.scored == "derived" and not rollout.fallback:
-            return replace(rollout.prompt, prompt=str(rollout.derived))
-        return rollout.prompt
+            return replace(rollout.answer, prompt=replace(rollout.prompt, prompt=str(rollout.derived)))
+        return replace(rollout.answer, prompt=rollout.prompt)
+
+
+async def _unchanged(prompt: Prompt) -> Rollout:
+    return Rollout(prompt, [], [], None, "original")

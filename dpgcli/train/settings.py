@@ -2,17 +2,20 @@
 command line.
 """
 
+import os
 import tomllib
-from dataclasses import asdict, dataclass, fields
+from dataclasses import asdict, dataclass, fields, replace
 from functools import partial
 from typing import Any, Literal
 
 from dpgcli.errors import InputError
-from dpgcli.options import option, with_options
+from dpgcli.options import flag, option, same_option, with_options
 from dpgcli.settings import InputOptions, PolicyOptions, SessionOptions, Settings
 
 PAPERS_DATA = "THUDM/BPO"
 PAPERS_REWARD = "Ray2333/gpt2-large-helpful-reward_model"
+# Every instruction that is kept is scored on all the held-out prompts, so there are fewer of them.
+INSTRUCTION_DEFAULTS = {"steps": 20, "held_out": 50}
 SECRETS = ("header", "key")  # never written into a run's folder
 # These can differ when a run is resumed. Any other change would make it another run.
 ADJUSTABLE = {
@@ -27,26 +30,40 @@ in_config_only = partial(option, on_command_line=False)
 class Task:
     """What to train"""
 
-    objective: Literal["remax", "sft"] = option(
-        "remax", "Train by reinforcement learning (remax), or on rewrites that the data holds (sft)."
+    objective: Literal["remax", "sft", "instruction"] = option(
+        "remax",
+        "Train a local model's weights, by reinforcement learning (remax) or on rewrites that the data holds "
+        "(sft); or learn the text of any model's instructions, which needs no GPU (instruction).",
     )
     data: str = option(PAPERS_DATA, "The prompts: a file, or a Hugging Face data set.", "FILE")
     responder: str | None = option(
-        None, "The model that answers. Default: the policy's frozen base.", "MODEL", short="-m"
+        None, "The model that answers. Default: the untrained policy.", "MODEL", short="-m"
     )
+    system: str | None = same_option(Settings, "system")
     reward: str = option(
-        PAPERS_REWARD, "What scores the answers: a reward model, or FILE.py:FUNCTION.", "JUDGE"
+        PAPERS_REWARD,
+        "What scores the answers: a chat model, a reward model, FILE.py:FUNCTION or match.",
+        "JUDGE",
+    )
+    criteria: str | None = same_option(Settings, "criteria")
+    both_orders: bool = same_option(Settings, "both_orders")
+    length_control: bool = option(True, "Let an answer gain by being longer, looping or cut off.")
+    proposer: str | None = option(
+        None, "The model that writes new instructions, for that objective. Default: the policy.", "MODEL"
     )
     style: Literal["dpg", "bpo", "pas"] = option("dpg", "The method that the rewrites are for.")
     max_tokens: int = option(1024, "Maximum new tokens in an answer.", least=1)
     steps: int | None = option(
-        None, "How many training steps to take. Default: one pass over the data.", least=1
+        None,
+        "How many training steps to take. Default: one pass over the data, or 20 for instructions.",
+        least=1,
     )
     batch_size: int = option(16, "Prompts per training step, across all GPUs.", least=1)
     seed: int = option(0, "The seed for splitting the data and for sampling.")
     held_out: int = in_config_only(
         128, "Prompts set aside to choose the best policy, at most a fifth.", least=0
     )
+    test_prompts: int = in_config_only(200, "Prompts set aside for the verdict, at most a third.", least=0)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -66,7 +83,9 @@ class GradientOptions:
     deepspeed_config: str | None = option(None, "Your own DeepSpeed settings.", "FILE")
 
     samples: int = in_config_only(3, "Sampled rewrites for each prompt.", least=1)
-    temperature: float = in_config_only(1.0, "The temperature at which rewrites are sampled.", least=0)
+    temperature: float = in_config_only(
+        1.0, "The temperature at which rewrites, or proposals, are sampled.", least=0
+    )
     beta: float = in_config_only(0.05, "The weight of the KL penalty.", least=0)
     fallback_penalty: float = in_config_only(
         1.0, "How far below the plain answer an unusable rewrite scores.", least=0
@@ -105,6 +124,8 @@ class TrainSettings(Task, GradientOptions, PolicyOptions, InputOptions, SessionO
             "temperature",
             "seed",
         }
+        if self.objective == "instruction" and self.max_tokens == Task.max_tokens:
+            shared.remove("max_tokens")  # as in `ask`, a model that thinks then gets room for that too
         return {name: value for name, value in asdict(self).items() if name in shared}
 
 
@@ -119,6 +140,12 @@ def read_settings(path: str) -> dict[str, Any]:
 
 def configure(given: dict[str, Any]) -> TrainSettings:
     settings = with_options(TrainSettings(), given)
+    if settings.objective == "instruction":
+        return _configure_instruction(settings, given)
+    if settings.proposer:
+        raise InputError("--proposer goes with --objective instruction")
+    if settings.objective == "sft" and "reward" not in given:  # there is no judge to give a verdict
+        settings = replace(settings, test_prompts=0)
     if not settings.policy:
         raise InputError("name the model to train with --policy")
     if not settings.temperature:
@@ -126,3 +153,19 @@ def configure(given: dict[str, Any]) -> TrainSettings:
             "at temperature 0 a sampled rewrite equals its baseline, and nothing is learnt. Use 1"
         )
     return settings
+
+
+def _configure_instruction(settings: TrainSettings, given: dict[str, Any]) -> TrainSettings:
+    for name, what in (("data", "your prompts"), ("reward", "the judge of the answers")):
+        if name not in given:
+            raise InputError(f"name {what} with {flag(name)}")
+    for field in fields(GradientOptions):
+        if field.name != "temperature" and getattr(settings, field.name) != field.default:
+            raise InputError(
+                f"{field.name} is for training weights, which --objective instruction does not do"
+            )
+    responder = settings.responder or os.environ.get("DPG_RESPONDER") or settings.policy
+    if not responder:
+        raise InputError("name the model that answers with --responder")
+    defaults = {name: value for name, value in INSTRUCTION_DEFAULTS.items() if name not in given}
+    return with_options(settings, defaults | {"responder": responder})

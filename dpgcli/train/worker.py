@@ -15,7 +15,6 @@ from dpgcli.client.observer import Observer
 from dpgcli.errors import DpgError, InputError, RunStopped
 from dpgcli.files.output import write_whole
 from dpgcli.files.run_folder import RunFolder
-from dpgcli.judge.base import ScoringJudge
 from dpgcli.methods.registry import find_method
 from dpgcli.methods.rewriter import Rewriter, Style
 from dpgcli.methods.run import Answerer
@@ -28,10 +27,11 @@ from dpgcli.train.learner import Learner
 from dpgcli.train.loop import Loop
 from dpgcli.train.objectives import Objective, ReMax, Supervised
 from dpgcli.train.ranks import DeepSpeedZero, Ranks, SingleProcess
-from dpgcli.train.reward import reward_name
+from dpgcli.train.reward import make_reward
 from dpgcli.train.rollout import Rollouts
 from dpgcli.train.settings import TrainSettings, configure
 from dpgcli.train.trained_network import TrainedNetwork
+from dpgcli.train.usage_log import logging_usage
 
 
 class WorkerObserver(Observer):
@@ -59,7 +59,8 @@ async def train(folder: RunFolder) -> None:
             objective = Supervised(Chat(policy.tokenizer), style, learner)
         else:
             objective = ReMax(rollouts(policy, style, config, client))
-        await Loop(config, plan["steps"], folder, ranks, policy, learner, objective).run()
+        with logging_usage(folder, "training", client.session):
+            await Loop(config, plan["steps"], folder, ranks, policy, learner, objective).run()
 
 
 def rollouts(policy: TrainedNetwork, style: Style, config: TrainSettings, client: AsyncClient) -> Rollouts:
@@ -74,9 +75,8 @@ def rollouts(policy: TrainedNetwork, style: Style, config: TrainSettings, client
     # The rollouts bring their own rewrites, so this rewriter only takes them over.
     rewriter = Rewriter(sampler, style, roles.sampling, config.guard, reuses=(None,))
     method = find_method("dpg" if config.scored == "final" else "derived")
-    judge = roles.judge(reward_name(config.reward))
-    assert isinstance(judge, ScoringJudge)
-    return Rollouts(sampler, style, Answerer(method, responder, rewriter, roles.settings), judge, config)
+    reward = make_reward(roles, config)
+    return Rollouts(sampler, style, Answerer(method, responder, rewriter, roles.settings), reward, config)
 
 
 def _end_with_launcher() -> None:

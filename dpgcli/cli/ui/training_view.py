@@ -1,15 +1,13 @@
-"""Planning a run, and showing it as it goes."""
+"""Showing a training run: its plan, and then its steps as they end."""
 
 import contextlib
 import signal
 import sys
 from collections.abc import Iterator
 from datetime import timedelta
-from pathlib import Path
 from typing import Any
 
 from dpgcli.cli.ui import terminal
-from dpgcli.errors import DpgError, InputError, require_extra
 from dpgcli.files.run_folder import RunFolder
 from dpgcli.models import names
 from dpgcli.models.prices import Tokens
@@ -19,68 +17,42 @@ from dpgcli.text import dollars
 from dpgcli.train.settings import configure
 
 
-def run_training(settings: dict[str, Any], output: str, resume: bool) -> None:
-    folder = RunFolder(Path(output))
-    config = None if resume else configure(settings)
-    if config:
-        _require_empty(folder)
-    require_extra("train", "Training", "torch", "transformers", "peft", "tensorboard")
-    from dpgcli.train.launch import claimed, launch
-    from dpgcli.train.plan import new_plan, resumed_plan
-
-    plan = new_plan(config) if config else resumed_plan(folder, settings)
-    if plan.config.dry_run:
-        return terminal.write(f"{_described(plan.row)}\n")
-    terminal.say(_described(plan.row))
-    with claimed(folder):
-        if config:
-            _require_empty(folder)
-        plan.write(folder)
-        watch = TrainingWatch(folder, plan.row)
-        try:
-            with watch.showing():
-                launch(folder, plan.config, plan.row["ranks"], watch.poll)
-        except (DpgError, KeyboardInterrupt):
-            terminal.say(f"To go on: dpg train -o {output} --resume")
-            raise
-    best = [row for row in folder.logged("metrics") if row.get("best")][-1]
-    if not best["step"]:
-        return terminal.say(
-            "Training did not help: on the held-out prompts, no step beat the untrained policy.", "yellow"
-        )
-    terminal.say(
-        f"The best policy is that of step {best['step']}. To use it: dpg ask --policy {output}", "green"
-    )
-    return None
-
-
-def _require_empty(folder: RunFolder) -> None:
-    if folder.started:
-        raise InputError(
-            f"{folder.path} holds an earlier run. Pass --resume, or choose another folder with -o"
-        )
-    if folder.path.is_file() or any(path.name != ".lock" for path in folder.path.glob("*")):
-        raise InputError(f"{folder.path} is not an empty folder. Choose another with -o")
-
-
-def _described(plan: Json) -> str:
+def describe_plan(plan: Json) -> str:
     config, prompts = plan["config"], plan["prompts"]
     skipped = ", ".join(f"{reason} {count:,}" for reason, count in prompts["skipped"].items()) or "none"
+    split = f"{prompts['train']:,} to train on, {prompts['held_out']:,} held out, {prompts.get('test', 0):,} for the test"
+    lines = {"Data": f"{config['data']}: {split}; skipped: {skipped}"}
+    lines |= _instruction_lines(plan) if config["objective"] == "instruction" else _weights_lines(plan)
+    return "\n".join(f"{name:8} {text}" for name, text in lines.items())
+
+
+def _instruction_lines(plan: Json) -> dict[str, str]:
+    config, most = plan["config"], plan["at_most"]
+    return {
+        "Policy": f"{plan['models']['policy']}, with instructions proposed by {plan['models']['proposer']}",
+        "Answers": config["responder"],
+        "Reward": f"{config['reward']}, on the final answer",
+        "Steps": f"{plan['steps']:,} of {config['batch_size']} prompts",
+        "Calls": f"about {most['calls']:,} if every proposal is kept, estimated cost {dollars(most['cost'])}",
+    }
+
+
+def _weights_lines(plan: Json) -> dict[str, str]:
+    config, prompts = plan["config"], plan["prompts"]
     weights = f"LoRA of rank {config['lora_rank']}" if config["lora_rank"] else "full weights"
-    split = f"{prompts['train']:,} to train on, {prompts['held_out']:,} held out"
     learning = f"by {config['objective']}, from a rate of {configure(config).rate:g}"
     memory = f"each needing about {plan['memory_gb']} of {plan['available_gb']} GB"
     lines = {
         "Policy": f"{config['policy']}, {weights}",
-        "Data": f"{config['data']}: {split}; skipped: {skipped}",
         "Steps": f"{plan['steps']:,} of {config['batch_size']} prompts, {learning}",
         "Ranks": f"{plan['ranks']} on {plan['device']}, {memory}",
     }
     if config["objective"] == "remax":
-        trained = plan["steps"] * config["batch_size"] * (config["samples"] + 1)
+        trained = plan["steps"] * config["batch_size"] * (config["samples"] + 2)
         calls = (trained + prompts["held_out"] * (plan["steps"] // config["eval_every"] + 3)) * (
             1 + (config["scored"] == "final")
         )
+        calls += 5 * prompts.get("test", 0)
         price = names.parse(
             config["responder"] or f"hf:{plan['weights']['base']['source']}", "responder"
         ).price
@@ -89,7 +61,7 @@ def _described(plan: Json) -> str:
             f"{config['responder'] or 'the frozen base'}: up to {calls:,} calls, estimated cost {cost}"
         )
         lines["Reward"] = f"{config['reward']}, on the {config['scored']} text"
-    return "\n".join(f"{name:8} {text}" for name, text in lines.items())
+    return lines
 
 
 class TrainingWatch:
@@ -102,9 +74,8 @@ class TrainingWatch:
         self._live: Any = None
 
     @contextlib.contextmanager
-    def showing(self) -> Iterator[None]:
-        from rich.live import Live
-
+    def stopping_after_a_step(self) -> Iterator[None]:
+        """Within this, the first Ctrl-C asks the workers to save and end."""
         stopping = False
 
         def stop(*_: object) -> None:
@@ -115,15 +86,22 @@ class TrainingWatch:
             self._folder.stop_file.touch()
             terminal.say("Saving a checkpoint after this step. Ctrl-C again leaves at once.", "yellow")
 
-        signal.signal(signal.SIGINT, stop)
-        signal.signal(signal.SIGTERM, stop)
-        live = Live(
-            "Loading the models, then a first evaluation", console=terminal.console(), refresh_per_second=2
-        )
-        with live if sys.stderr.isatty() else contextlib.nullcontext() as self._live:
+        before = {number: signal.signal(number, stop) for number in (signal.SIGINT, signal.SIGTERM)}
+        try:
             yield
+        finally:
+            for number, handler in before.items():
+                signal.signal(number, handler)
         if stopping:
             raise KeyboardInterrupt
+
+    @contextlib.contextmanager
+    def showing(self) -> Iterator[None]:
+        from rich.live import Live
+
+        live = Live("Scoring the untrained policy", console=terminal.console(), refresh_per_second=2)
+        with live if sys.stderr.isatty() else contextlib.nullcontext() as self._live:
+            yield
 
     def poll(self) -> None:
         log = self._folder.path / "metrics.jsonl"
@@ -137,6 +115,9 @@ class TrainingWatch:
                 continue
             if row["kind"] == "eval" or not self._live:
                 terminal.say(self._line(row), "cyan" if row["kind"] == "eval" else "dim")
+            if row.get("best") and row["step"]:
+                for name, text in row.get("instructions", {}).items():
+                    terminal.say(f"  {name}: {text!r}")
             if row["kind"] == "eval":
                 for sample in [one for one in self._folder.logged("samples") if one["step"] == row["step"]][
                     :2
