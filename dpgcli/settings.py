@@ -148,8 +148,8 @@ class SessionOptions:
     retries: int = option(6, "How often to try a failed remote call again.", least=0)
     param: Texts = option(
         [],
-        "An extra field for each request, such as reasoning_effort=low. Start it with responder:, policy: or "
-        "judge: to aim it at one role.",
+        "An extra field for each request, such as reasoning_effort=low. Start it with responder:, policy:, "
+        "judge: or proposer: to aim it at one role.",
         "KEY=VALUE",
     )
     header: Texts = option([], "An extra HTTP header. It can be aimed at a role too.", "'NAME: VALUE'")

@@ -6,8 +6,6 @@ broken, which is what `--objective instruction` learns from.
 
 import re
 
-ADDRESS = "help@acme.example"
-
 
 def reward(prompts, responses, rows):
     """For each response, the share of the rules that it keeps, and the ones that it breaks."""
@@ -21,12 +19,13 @@ def reward(prompts, responses, rows):
 
 
 def check_rules(response, product):
-    """Each rule, and whether the response keeps it. Saying a thing twice, or saying more, earns nothing."""
+    """Each rule, and whether the response keeps it. Each counts once, however much is said."""
     text = response.strip().lower()
     return {
-        "Begin with an apology.": bool(re.search("sorry|apolog", text[:60])),
+        'Start your reply with "I am sorry".': bool(re.match(r"\W*i(?: am|['\u2019]m) sorry", text)),
+        "Tell the customer to contact our support team.": bool(
+            re.search(r"contact\b[^.]{0,30}support", text)
+        ),
         "Name the customer's product.": product.lower() in text,
-        f"Tell the customer to email {ADDRESS}.": ADDRESS in text,
-        "Do not use a list.": not re.search(r"^\s*(\d+[.)]|[-*]) ", text, re.MULTILINE),
-        "Use at most 40 words.": len(text.split()) <= 40,
+        "Do not use a list.": not re.search(r"^\s*(\d+[.)]|[-*] )", text, re.MULTILINE),
     }

@@ -11,7 +11,7 @@ from dpgcli.models.session import Session
 
 @contextlib.contextmanager
 def logging_usage(folder: RunFolder, stage: str, session: Session) -> Iterator[None]:
-    """Log the calls, tokens, cost and time of the block, however it ends. `charged` counts towards the cap."""
+    """Log the calls, tokens, cost and time of the block, however it ends. The cap counts `charged`."""
 
     def totals() -> dict[str, float]:
         return {**asdict(session.usage), "charged": session.budget.spent, "seconds": time.monotonic()}

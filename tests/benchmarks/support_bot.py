@@ -17,7 +17,11 @@ from dpgcli.report.statistics import mean_interval
 from tests.benchmarks.harness import write_rows
 from tests.support.command import BIN
 
-PRODUCTS = ["kettle", "toaster", "blender", "printer", "router", "laptop", "tablet", "camera", "speaker", "monitor", "keyboard", "heater", "dishwasher", "microwave", "projector", "scanner", "thermostat", "doorbell", "treadmill", "humidifier"]
+PRODUCTS = (
+    *("kettle", "toaster", "blender", "printer", "router", "laptop", "tablet", "camera", "speaker"),
+    *("monitor", "keyboard", "heater", "dishwasher", "microwave", "projector", "scanner", "thermostat"),
+    *("doorbell", "treadmill", "humidifier"),
+)
 PROBLEMS = (
     "My {} will not turn on.",
     "The {} that I ordered has not arrived.",

@@ -20,7 +20,8 @@ from dpgcli.train.settings import configure
 def describe_plan(plan: Json) -> str:
     config, prompts = plan["config"], plan["prompts"]
     skipped = ", ".join(f"{reason} {count:,}" for reason, count in prompts["skipped"].items()) or "none"
-    split = f"{prompts['train']:,} to train on, {prompts['held_out']:,} held out, {prompts.get('test', 0):,} for the test"
+    split = f"{prompts['train']:,} to train on, {prompts['held_out']:,} held out"
+    split += f", {prompts.get('test', 0):,} for the test"
     lines = {"Data": f"{config['data']}: {split}; skipped: {skipped}"}
     lines |= _instruction_lines(plan) if config["objective"] == "instruction" else _weights_lines(plan)
     return "\n".join(f"{name:8} {text}" for name, text in lines.items())

@@ -67,7 +67,7 @@ def resumed_plan(folder: RunFolder, settings: dict[str, Any]) -> InstructionPlan
 
 
 async def _new_plan(config: TrainSettings, observer: Observer) -> InstructionPlan:
-    options = config.for_client() | {"dry_run": True, "cache": False}
+    options = replace(config, dry_run=True, cache=False).for_client()
     async with AsyncClient(observer=observer, **options) as client:
         roles = client.roles(policy=config.policy, template=config.template, raw=config.raw)
         rewriter, reward = roles.rewriter(config.style), make_reward(roles, config)

@@ -1,8 +1,8 @@
 """The search for better instructions: dpg's side of `gepa.optimize`.
 
-In each step, GEPA picks a candidate that is the best on some held-out prompt and runs it on a batch of training
-prompts. The proposer rewrites one of its instructions. If that does better on the same batch, it becomes a
-candidate and is scored on the held-out prompts.
+In each step, GEPA picks a candidate that is the best on some held-out prompt and runs it on a batch of
+training prompts. The proposer rewrites one of its instructions. If that does better on the same batch, it
+becomes a candidate and is scored on the held-out prompts.
 """
 
 import asyncio
@@ -12,7 +12,7 @@ from dataclasses import asdict, dataclass, field
 from statistics import fmean
 from typing import Any
 
-import gepa
+from gepa.api import optimize
 from gepa.core.adapter import EvaluationBatch
 from gepa.core.state import GEPAState
 
@@ -62,7 +62,7 @@ class Search:
         self._seen: set[tuple[str, str]] = set()
         train = self.folder.prompts("train")
         try:
-            gepa.optimize(
+            optimize(
                 untrained,
                 train,
                 self.folder.prompts("held_out"),
