@@ -28,7 +28,7 @@ from dpgcli.options import flag
 from dpgcli.settings import PolicyOptions, Settings
 
 PAPERS_JUDGE = "gpt-4o"
-_TYPICAL_VERDICT = Tokens(1200, 250)
+TYPICAL_VERDICT = Tokens(1200, 250)
 _CHAT_MARKERS = re.compile(r"\[INST\]|<\|\w+\|>")
 
 
@@ -164,7 +164,7 @@ class Roles:
         name = catalog.current(PAPERS_JUDGE)
         price = listed_price(name, catalog.entry(name), {})
         each = (
-            f"about ${price.cost(_TYPICAL_VERDICT):.4f} a call, plus any thinking"
+            f"about ${price.cost(TYPICAL_VERDICT):.4f} a call, plus any thinking"
             if price
             else "an unknown price"
         )

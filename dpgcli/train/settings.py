@@ -100,6 +100,9 @@ class GradientOptions:
     save_every: int = in_config_only(10, "Steps between checkpoints.", least=1)
 
 
+FOR_WEIGHTS = [field.name for field in fields(GradientOptions) if field.name != "temperature"]
+
+
 @dataclass(frozen=True, kw_only=True)
 class TrainSettings(Task, GradientOptions, PolicyOptions, InputOptions, SessionOptions):
     """All the options of a training run."""
@@ -113,7 +116,8 @@ class TrainSettings(Task, GradientOptions, PolicyOptions, InputOptions, SessionO
         return bool(self.gpus or self.hostfile or self.offload or self.deepspeed_config)
 
     def stored(self) -> dict[str, Any]:
-        return {name: value for name, value in asdict(self).items() if name not in (*SECRETS, "dry_run")}
+        left_out = {*SECRETS, "dry_run", *(FOR_WEIGHTS if self.objective == "instruction" else ())}
+        return {name: value for name, value in asdict(self).items() if name not in left_out}
 
     def for_client(self) -> dict[str, Any]:
         """The options with which a client answers and judges for this run."""
@@ -159,13 +163,12 @@ def _configure_instruction(settings: TrainSettings, given: dict[str, Any]) -> Tr
     for name, what in (("data", "your prompts"), ("reward", "the judge of the answers")):
         if name not in given:
             raise InputError(f"name {what} with {flag(name)}")
-    for field in fields(GradientOptions):
-        if field.name != "temperature" and getattr(settings, field.name) != field.default:
-            raise InputError(
-                f"{field.name} is for training weights, which --objective instruction does not do"
-            )
-    responder = settings.responder or os.environ.get("DPG_RESPONDER") or settings.policy
+    for name in FOR_WEIGHTS:
+        if getattr(settings, name) != getattr(GradientOptions, name):
+            raise InputError(f"{name} is for training weights, which --objective instruction does not do")
+    policy = given.get("policy", os.environ.get("DPG_POLICY") or None)
+    responder = settings.responder or os.environ.get("DPG_RESPONDER") or policy
     if not responder:
         raise InputError("name the model that answers with --responder")
     defaults = {name: value for name, value in INSTRUCTION_DEFAULTS.items() if name not in given}
-    return with_options(settings, defaults | {"responder": responder})
+    return with_options(settings, defaults | {"policy": policy, "responder": responder})

@@ -1,6 +1,7 @@
 """`dpg train`, on a tiny model."""
 
 import json
+import shutil
 import signal
 import time
 import tomllib
@@ -38,6 +39,7 @@ def train(dpg, server, tiny_llama):
             "responder": server.model,
             "reward": "rewards:letters",
             "guard": False,
+            "test_prompts": 0,
             "max_rewrite_tokens": 6,
             "batch_size": 3,
             "steps": 4,
@@ -74,15 +76,26 @@ def wait_for(path, process):
 
 
 def test_reward_rises_and_the_folder_is_a_policy(dpg, server, train, tiny_llama):
-    dpg(*train(steps=40, batch_size=6, eval_every=20, save_every=20, beta=0.01), "-o", "run")
+    arguments = train(steps=40, batch_size=6, eval_every=20, save_every=20, beta=0.01, test_prompts=3)
+    told = dpg(*arguments, "-o", "run")
+    verdicts, unseen = dpg.read("run/verdicts.jsonl"), [row["id"] for row in dpg.read("run/test.jsonl")]
+    assert [(row["b"]["label"], row["id"]) for row in verdicts] == [
+        (rival, id) for rival in ("untrained", "plain") for id in unseen
+    ]
+    assert verdicts[0]["a"]["response"].startswith("Final") and "is not recommended" in told.err
+    assert verdicts[0]["a"]["derived_prompt"] != verdicts[0]["b"].get("derived_prompt")
+    assert "trained against plain is too close to call on 3 prompts" in told.out
     steps, evaluations = metrics(dpg, "run"), metrics(dpg, "run", "eval")
     assert steps[0]["kl"] == 0 and sum(s["reward"] for s in steps[-5:]) > 2 * sum(
         s["reward"] for s in steps[:5]
     )
     best = [row["step"] for row in evaluations if row["best"]][-1]
     sample = next(row for row in dpg.read("run/samples.jsonl") if row["step"] == best > 0)
-    asked = dpg("derive", sample["prompt"], "--policy", "run", "--max-tokens", 6, "--no-guard", "--json").row
-    assert asked["derived_prompt"] == sample["derived_prompt"]
+    shared = shutil.copytree(dpg.folder / "run/policy", dpg.folder / "shared")
+    assert not any(b"Describe topic" in path.read_bytes() for path in shared.iterdir())
+    for policy in (dpg.folder / "run", shared):
+        asked = dpg("derive", sample["prompt"], "--policy", policy, "--max-tokens", 6, "--no-guard", "--json")
+        assert asked.row["derived_prompt"] == sample["derived_prompt"]
     assert list((dpg.folder / "run/tensorboard").iterdir())
     assert "greedy baseline" in dpg("report", "run", "--html", "run.html").out
     assert "<polyline" in (dpg.folder / "run.html").read_text()
@@ -177,7 +190,7 @@ def test_full_weights_load_with_plain_transformers(dpg, train, tiny_llama):
 def test_a_dry_run_counts_long_prompts_and_writes_nothing(dpg, server, train):
     data = dpg.write("q.txt", f"short\nbrief\n{'long ' * 300}")
     plan = dpg(*train(data=data), "--dry-run").out
-    assert "2 to train on, 0 held out; skipped: too_long 1" in plan
+    assert "2 to train on, 0 held out, 0 for the test; skipped: too_long 1" in plan
     assert not server.seen and not (dpg.folder / "dpg-run").exists()
 
 
@@ -185,8 +198,8 @@ def test_a_data_set_is_loaded_through_datasets(dpg, train):
     (dpg.folder / "set").mkdir()
     dpg.write("set/train.jsonl", [{"prompt": f"Topic {n}" if n else " "} for n in range(11)])
     assert (
-        "8 to train on, 2 held out; skipped: unreadable 1"
-        in dpg(*train(data="set"), "--dry-run", HF_HOME=str(dpg.folder / "hf")).out
+        "5 to train on, 2 held out, 3 for the test; skipped: unreadable 1"
+        in dpg(*train(data="set", test_prompts=None), "--dry-run", HF_HOME=str(dpg.folder / "hf")).out
     )
 
 

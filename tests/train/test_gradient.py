@@ -13,6 +13,7 @@ from hypothesis import strategies as st
 
 from dpgcli import AsyncClient
 from dpgcli.files.run_folder import RunFolder
+from dpgcli.judge.base import ScoringJudge
 from dpgcli.methods.rewriter import STYLES
 from dpgcli.models.base import Request
 from dpgcli.models.local.weights import locate
@@ -23,6 +24,7 @@ from dpgcli.train.metrics_log import MetricsLog
 from dpgcli.train.objectives import ReMax
 from dpgcli.train.packing import Sample, packs
 from dpgcli.train.ranks import SingleProcess
+from dpgcli.train.reward import Reward
 from dpgcli.train.rollout import Rollout
 from dpgcli.train.settings import TrainSettings
 from dpgcli.train.trained_network import TrainedNetwork
@@ -175,17 +177,40 @@ def test_the_text_that_is_scored(tiny_llama, server, scored, question, answer):
         return Rollout(Prompt("1", "Why"), [], [], "Why, rewritten?", None)
 
     async def score():
-        async def scorer(prompts, responses, trace):
-            seen.extend(zip([prompt.prompt for prompt in prompts], responses, strict=True))
-            return [1.0]
+        class Scorer(ScoringJudge):
+            async def score(self, prompts, responses, trace):
+                seen.extend(zip([prompt.prompt for prompt in prompts], responses, strict=True))
+                return [1.0]
 
         async with AsyncClient(**config.for_client() | {"cache": False}) as client:
             rollouts = replace(
-                worker.rollouts(policy, STYLES["dpg"], config, client), judge=SimpleNamespace(score=scorer)
+                worker.rollouts(policy, STYLES["dpg"], config, client), reward=Reward(Scorer(), False)
             )
             return [
-                twin.reward for twin in await rollouts._scored([rewritten(), rewritten(after_a_call=True)])
+                twin.reward
+                for twin in await rollouts._scored([rewritten(), rewritten(after_a_call=True)], [])
             ]
 
     assert asyncio.run(score()) == [1, 1]
     assert [(prompt, response[:5]) for prompt, response in seen] == [(question, answer)]
+
+
+def test_a_chat_judge_compares_each_rollout_with_the_plain_answer(tiny_llama, server):
+    policy, _, config = learner_for(tiny_llama, responder=server.model, reward=server.model)
+
+    def script(seen):
+        if not seen.text.startswith("[User Question]"):
+            return None
+        first, second = seen.text.split("Start of Assistant B")
+        return "[[A]]" if "kind" in first or "rude" in second else "[[B]]"
+
+    async def rewritten(text):
+        return Rollout(prompt, [], [], text, None)
+
+    async def score():
+        async with AsyncClient(**config.for_client() | {"cache": False}) as client:
+            rollouts = worker.rollouts(policy, STYLES["dpg"], config, client)
+            return await rollouts._scored([rewritten("Why, kind?"), rewritten("Why, rude?")], [prompt])
+
+    prompt, server.script = Prompt("1", "Why, tell me?"), script
+    assert [one.reward for one in asyncio.run(score())] == [1, 0]

@@ -8,12 +8,15 @@ from datetime import timedelta
 from typing import Any
 
 from dpgcli.cli.ui import terminal
+from dpgcli.client.roles import TYPICAL_VERDICT
 from dpgcli.files.run_folder import RunFolder
+from dpgcli.judge.function import names_function
 from dpgcli.models import names
 from dpgcli.models.prices import Tokens
 from dpgcli.records import Json
 from dpgcli.report.curves import chart_lines, describe
 from dpgcli.text import dollars
+from dpgcli.train.reward import reward_name
 from dpgcli.train.settings import configure
 
 
@@ -62,6 +65,12 @@ def _weights_lines(plan: Json) -> dict[str, str]:
             f"{config['responder'] or 'the frozen base'}: up to {calls:,} calls, estimated cost {cost}"
         )
         lines["Reward"] = f"{config['reward']}, on the {config['scored']} text"
+        reward = reward_name(config["reward"])
+        if not (names_function(reward) or reward.startswith("reward:")):
+            verdicts = 2 * (trained + 2 * prompts.get("test", 0)) * (1 + config.get("both_orders", False))
+            price = names.parse(reward, "judge").price
+            cost = dollars(verdicts * price.cost(TYPICAL_VERDICT) if price else None)
+            lines["Reward"] += f": up to about {verdicts:,} calls, estimated cost {cost}"
     return lines
 
 

@@ -61,8 +61,8 @@ class Rollouts:
             fresh = await self._roll_out(instructions, list(missing.values()))
             failed = [one for one in fresh if one.error]
             # A provider may refuse the odd prompt. When most fail, the scores no longer mean anything.
-            if 2 * len(failed) > len(fresh):
-                raise RunStopped(f"{len(failed)} of {len(fresh)} answers got no reward: {failed[0].error}")
+            if 2 * len(failed) > len(prompts):
+                raise RunStopped(f"{len(failed)} of {len(prompts)} answers got no reward: {failed[0].error}")
             self._folder.log("rollouts", [asdict(one) for one in fresh])
             self._done |= {(key, one.id): one for one in fresh}
         return [self._done[key, prompt.id] for prompt in prompts]

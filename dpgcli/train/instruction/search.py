@@ -13,7 +13,7 @@ from statistics import fmean
 from typing import Any
 
 from gepa.api import optimize
-from gepa.core.adapter import EvaluationBatch
+from gepa.core.adapter import EvaluationBatch, ProposalFn
 from gepa.core.state import GEPAState
 
 from dpgcli.files.run_folder import RunFolder
@@ -52,6 +52,7 @@ class Search:
     proposer: Proposer
     publish: Callable[[Instructions], None]  # receives each candidate that is the best so far
     on_step: Callable[[], None]
+    propose_new_texts: ProposalFn | None = None  # GEPA reads this even when it is given a proposer
 
     def run(self, untrained: Instructions) -> Instructions:
         """The instructions that did best on the held-out prompts. A resumed run replays its logs first."""
@@ -67,6 +68,7 @@ class Search:
                 train,
                 self.folder.prompts("held_out"),
                 adapter=self,
+                custom_candidate_proposer=self.propose,
                 reflection_minibatch_size=min(self.config.batch_size, len(train)),
                 skip_perfect_score=False,  # a reward has no known top, and 1 may be a poor score
                 stop_callbacks=self._end_step,
@@ -93,7 +95,7 @@ class Search:
     ) -> Mapping[str, Sequence[Mapping[str, Any]]]:
         return {name: [asdict(one) for one in eval_batch.outputs] for name in components_to_update}
 
-    def propose_new_texts(
+    def propose(
         self,
         candidate: Instructions,
         reflective_dataset: Mapping[str, Sequence[Mapping[str, Any]]],
@@ -101,13 +103,15 @@ class Search:
     ) -> Instructions:
         (name,) = components_to_update
         try:
-            proposal = self._propose(candidate, name, [Rollout(**row) for row in reflective_dataset[name]])
+            proposal = self._proposal_for(
+                candidate, name, [Rollout(**row) for row in reflective_dataset[name]]
+            )
         except Exception as error:
             raise _ProposerFailed(error) from None
         self._step.changed, self._step.rejection = name, proposal.rejection
         return {} if proposal.rejection else {name: proposal.text}
 
-    def _propose(self, candidate: Instructions, name: str, rollouts: list[Rollout]) -> Proposal:
+    def _proposal_for(self, candidate: Instructions, name: str, rollouts: list[Rollout]) -> Proposal:
         step, parent = self._number, digest(candidate)
         if row := self._proposals.get((step, parent)):
             return Proposal(row["text"], row["rejection"])

@@ -42,7 +42,8 @@ def _train(
     runner: asyncio.Runner,
     on_step: Callable[[], None],
 ) -> Conclusion:
-    roles, model = client.roles(policy=config.policy), rewriting_model(config.policy)
+    roles = client.roles(policy=config.policy)
+    model = rewriting_model(roles.policy_name)
     if model and is_model_folder(model):  # so that the policy works from any directory
         model = str(Path(model).resolve())
     untrained = replace(roles.rewriter(config.style), style=Style(**folder.plan()["style"]))
