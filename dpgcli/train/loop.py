@@ -60,7 +60,7 @@ class Loop:
         if config.decay:
             rate *= 1 - (1 - FINAL_RATE) * (step - 1) / self.steps
         outcome = _figures(everyone)
-        failure = outcome.get("error") if outcome.get("reward") is None else None
+        failure = outcome.get("error") if None in (outcome.get("reward"), outcome.get("baseline")) else None
         if not failure:
             measured, norm = self.learner.update(mine.samples, rate)
             learnt = {self.objective.measured: _mean(ranks.gather(measured)), "grad_norm": norm}

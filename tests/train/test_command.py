@@ -76,15 +76,7 @@ def wait_for(path, process):
 
 
 def test_reward_rises_and_the_folder_is_a_policy(dpg, server, train, tiny_llama):
-    arguments = train(steps=40, batch_size=6, eval_every=20, save_every=20, beta=0.01, test_prompts=3)
-    told = dpg(*arguments, "-o", "run")
-    verdicts, unseen = dpg.read("run/verdicts.jsonl"), [row["id"] for row in dpg.read("run/test.jsonl")]
-    assert [(row["b"]["label"], row["id"]) for row in verdicts] == [
-        (rival, id) for rival in ("untrained", "plain") for id in unseen
-    ]
-    assert verdicts[0]["a"]["response"].startswith("Final") and "is not recommended" in told.err
-    assert verdicts[0]["a"]["derived_prompt"] != verdicts[0]["b"].get("derived_prompt")
-    assert "trained against plain is too close to call on 3 prompts" in told.out
+    dpg(*train(steps=40, batch_size=6, eval_every=20, save_every=20, beta=0.01), "-o", "run")
     steps, evaluations = metrics(dpg, "run"), metrics(dpg, "run", "eval")
     assert steps[0]["kl"] == 0 and sum(s["reward"] for s in steps[-5:]) > 2 * sum(
         s["reward"] for s in steps[:5]
@@ -172,7 +164,14 @@ def test_nan_rewards_are_left_out_and_repeated_failure_stops_with_a_checkpoint(d
 
 def test_sft_learns_its_pairs_and_warm_starts_remax(dpg, train):
     pairs = dpg.write("pairs.jsonl", [{"prompt": f"Topic {n}", "optimized_prompt": "abc"} for n in range(10)])
-    dpg(*train(objective="sft", data=pairs, steps=30, save_every=30), "-o", "sft")
+    told = dpg(*train(objective="sft", data=pairs, steps=30, save_every=30, test_prompts=2), "-o", "sft")
+    verdicts, unseen = dpg.read("sft/verdicts.jsonl"), [row["id"] for row in dpg.read("sft/test.jsonl")]
+    assert [(row["b"]["label"], row["id"]) for row in verdicts] == [
+        (rival, id) for rival in ("untrained", "plain") for id in unseen
+    ]
+    assert verdicts[0]["a"]["derived_prompt"] == "abc" != verdicts[0]["b"].get("derived_prompt")
+    assert verdicts[0]["a"]["response"].startswith("Final") and "is not recommended" in told.err
+    assert "on 2 prompts" in told.out
     first, last = metrics(dpg, "sft", "eval")
     assert last["loss"] < first["loss"] / 5
     dpg(*train(policy="sft", template=None, steps=1), "-o", "run")
@@ -254,7 +253,8 @@ def test_a_run_that_did_not_help_says_so_and_its_files_can_be_shared(dpg, server
         "worse.py",
         "calls = []\ndef reward(prompts, _):\n    calls.append(1)\n    return [-len(calls)] * len(prompts)",
     )
-    error = dpg(*train(steps=1, reward="worse.py:reward"), "-o", "run").err
+    error = dpg(*train(steps=1, reward="worse.py:reward", test_prompts=3), "-o", "run").err
+    assert len(dpg.read("run/verdicts.jsonl")) == 6
     assert "did not help" in error and "--policy run" not in error
     assert (
         len(
