@@ -123,6 +123,20 @@ class CompareOptions:
 
 
 @dataclass(frozen=True, kw_only=True)
+class GateOptions:
+    """A gate for CI"""
+
+    fail_below: float | None = option(
+        None,
+        "Exit with code 3 unless the 95% interval of each win rate or accuracy stays at or above this "
+        "percentage, even if every missing row is a loss.",
+        "RATE",
+        least=0,
+        most=100,
+    )
+
+
+@dataclass(frozen=True, kw_only=True)
 class OutputOptions:
     """Writing results"""
 
@@ -167,6 +181,7 @@ class Settings(
     SamplingOptions,
     JudgeOptions,
     CompareOptions,
+    GateOptions,
     OutputOptions,
     SessionOptions,
 ):

@@ -46,20 +46,27 @@ def compare(own: PromptInput, options: Options) -> None:
       dpg compare -i prompts.csv -m gpt-6-luna -m gpt-5.4-mini -s @old.txt -s @new.txt \\
         --judge gpt-6.2-sol --criteria "Correct, kind and brief" -o results
     """
-    from dpgcli.cli.ui.report_view import print_report
+    from dpgcli.cli.ui.report_view import exit_if_unmet, print_report
     from dpgcli.cli.ui.run_view import RunView
     from dpgcli.files.source import Source
+    from dpgcli.report.results import Report
 
     if not own.input and sys.stdin.isatty():
         raise InputError("give a file of prompts with -i")
     setups = {name: options.pop(name) for name in ("responder", "system") if name in options}
     view = RunView(own, {"output": "dpg-compare", **options})
     source = Source(own.input or "-", view.settings.encoding)
+    reports: list[Report] = []
 
     async def job(client: "AsyncClient") -> None:
-        report = await client.compare(source, **setups)
+        result = await client.compare(source, **setups)
         if not view.settings.dry_run:
+            reports.append(Report.from_json(result))
             view.notify(f"The results are in {view.settings.output}\n")
-            print_report(report, "json" if own.json else "text")
+            print_report(reports[0], "json" if own.json else "text")
 
-    view.execute(job)
+    try:
+        view.execute(job)
+    finally:
+        for report in reports:  # a failed gate decides the exit code, even if some rows failed too
+            exit_if_unmet(report)

@@ -19,7 +19,7 @@ from dpgcli.files.source import names_a_file
 from dpgcli.models.budget import Usage
 from dpgcli.models.session import Session
 from dpgcli.options import with_options
-from dpgcli.records import Answer, Json, Record, to_json
+from dpgcli.records import Json, Rating, Record, Verdict, to_json
 from dpgcli.runner import off_loop
 from dpgcli.settings import SessionOptions, Settings
 
@@ -107,13 +107,14 @@ class AsyncClient:
         """
         from dpgcli.report.data import ReportData
         from dpgcli.report.html import check_page, write_page
-        from dpgcli.report.summary import summary_of
+        from dpgcli.report.summary import build_report
 
         responders, systems = (
             _as_list(options.pop(name, getattr(self.settings, name))) for name in ("responder", "system")
         )
-        settings, data, before = self.roles(**options).settings, ReportData(), self.usage
+        settings, before = self.roles(**options).settings, self.usage
         folder = None if settings.dry_run else output_folder(settings)
+        data = ReportData(with_examples=bool(folder))
         if folder:
             check_page(folder / "report.html", settings.force)
         count = 0
@@ -121,16 +122,16 @@ class AsyncClient:
         def keep(record: Record) -> None:
             nonlocal count
             count += 1
-            if not isinstance(record, Answer):  # a verdict holds its answers
-                data.add(to_json(record))
+            if isinstance(record, Verdict | Rating):  # these hold their answers
+                data.add(record)
 
         await self.run(lambda roles: Comparison(roles, prompts, responders, systems).batch(), keep, **options)
         if settings.dry_run:
             return plan_of(count, self.usage, before)
-        report = await off_loop(lambda: summary_of(data))
+        report = await off_loop(lambda: build_report(data, settings.fail_below))
         if folder:
             await off_loop(lambda: write_page(folder / "report.html", report, data))
-        return report
+        return report.to_json()
 
     async def run(
         self, plan: Callable[[Roles], Batch], keep: Callable[[Record], None] | None = None, /, **options: Any

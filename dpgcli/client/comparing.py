@@ -97,6 +97,10 @@ class Comparison:
         self, roles: Roles, given: Given, responders: list[str | None], systems: list[str | None]
     ) -> None:
         self._roles, settings = roles, roles.settings
+        if settings.fail_below is not None and settings.rubric not in (None, "correct"):
+            raise InputError(
+                f"--fail-below checks a win rate or an accuracy, and --rubric {settings.rubric} gives neither"
+            )
         self._prompts, self._references = PromptSet(given, settings), read_references(settings)
         if self._prompts.ids is None:
             self._prompts.check()

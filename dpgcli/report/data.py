@@ -1,160 +1,232 @@
-"""Rows to the few numbers that a report needs of each, so that large files take little memory."""
+"""Keeping the few facts that a report needs of each record, so that large files take little memory."""
 
-import math
-import random
-from collections import Counter, defaultdict
+import sys
+from array import array
+from collections.abc import Iterable
 from dataclasses import dataclass, field
-from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Literal, NamedTuple
 
 from dpgcli.errors import InputError
-from dpgcli.files.answers import read_answer
-from dpgcli.files.rows import json_lines
-from dpgcli.files.run_folder import RunFolder
-from dpgcli.files.source import Source
-from dpgcli.records import Json, require_known_format, to_json
-from dpgcli.settings import InputOptions
+from dpgcli.records import Answer, Json, Prompt, Rating, Side, Verdict, Winner, message_text
+from dpgcli.report.sample import Sample
+from dpgcli.report.style import style_gaps
 
-MAX_EXAMPLES = 1000  # kept for each comparison
-_OUTCOMES = ("a", "b", "tie", "invalid")
+EXAMPLE_CHARACTERS = 12_000_000  # for all of a page's examples together
 
 
-class Verdict(NamedTuple):
-    winner: str
-    category: str
-    lengths: tuple[int, int]
-    rounds: tuple[tuple[str, str], ...]  # (the side shown first, the choice)
-    rewards: tuple[float, float] | None
-    answers: tuple[int, int]  # hashes of the prompt with each answer, to find another judge's verdict
+class AnswerFacts(NamedTuple):
+    """What one answer was and took. An amount is None if it is not known."""
+
+    digest: int
+    characters: int
+    failed: bool
+    cut_off: bool
+    fallback: str | None
+    calls: float | None
+    input_tokens: float | None
+    output_tokens: float | None
+    seconds: float | None
+    cost: float | None
 
 
-@dataclass
-class Spending:
-    """Totals over the answers of one method, or the verdicts of one judge."""
+@dataclass(eq=False)
+class Contestant:
+    """A source of answers: a method, a model or a system message."""
 
-    rows: int = 0
-    failed: int = 0
-    cut_off: int = 0
-    fallbacks: Counter[str] = field(default_factory=Counter)
-    characters: int = 0
-    totals: dict[str, Any] = field(
-        default_factory=lambda: dict.fromkeys(
-            ("calls", "input_tokens", "output_tokens", "seconds", "cost"), 0
+    label: str
+    responder: str | None
+    file: str
+    policy: str | None = None
+    answers: dict[int, AnswerFacts] = field(default_factory=dict)  # by row
+
+    def add(self, row: int, answer: Answer) -> None:
+        self.policy, self.responder = self.policy or answer.policy, self.responder or answer.responder
+        text, calls = answer.text, answer.calls or ()
+        self.answers[row] = AnswerFacts(
+            hash(text.strip()),
+            len(text),
+            bool(answer.problem),
+            bool(answer.cut_off),
+            sys.intern(answer.fallback) if answer.fallback else None,
+            len(calls) or None,  # an answer that came from a log took calls too, but not ours
+            total([call.input_tokens for call in calls] or [None]),
+            total([call.output_tokens for call in calls] or [None]),
+            total([call.seconds for call in calls] or [None]),
+            total([call.cost for call in calls] or [None]),
         )
-    )
-
-    def add(self, row: Json) -> None:
-        self.rows += 1
-        self.failed += "error" in row
-        self.cut_off += bool(row.get("cut_off"))
-        self.fallbacks.update(filter(None, [row.get("fallback")]))
-        self.characters += len(row.get("response", ""))
-        calls = row.get("calls")
-        for name, total in self.totals.items():
-            if total is not None:
-                amounts: list[Any] = (
-                    [None] if calls is None else [1 if name == "calls" else call.get(name) for call in calls]
-                )
-                # One unknown makes the total unknown.
-                self.totals[name] = None if None in amounts else total + sum(amounts)
 
 
-@dataclass
-class Contest:
-    """One file's verdicts on two sides by one judge."""
+class Standard(NamedTuple):
+    """Who judged, and by what. Only verdicts by one standard can be ranked together."""
 
-    a: str
-    b: str
     judge: str
-    verdicts: list[Verdict] = field(default_factory=list)
-    sides: tuple[Spending, Spending] = field(default_factory=lambda: (Spending(), Spending()))
-    judging: Spending = field(default_factory=Spending)
-    examples: list[Json] = field(default_factory=list)
-    seen: set[tuple[str, int]] = field(default_factory=set)
-    draws: random.Random = field(default_factory=lambda: random.Random(0))
-
-    def add(self, row: Json) -> None:
-        prompt = hash((" ".join(row["prompt"].split()), row.get("context", "")))
-        if (row["id"], prompt) in self.seen:
-            raise InputError(f"the id {row['id']!r} is judged twice, and would count as two prompts")
-        self.seen.add((row["id"], prompt))
-        a, b = row["a"].get("response", ""), row["b"].get("response", "")
-        self.sides[0].add(row["a"])
-        self.sides[1].add(row["b"])
-        self.judging.add(row)
-        if "error" in row:
-            return
-        rounds = tuple((one["first"], one["choice"]) for one in row.get("rounds", ()))
-        if row["winner"] not in _OUTCOMES or any(
-            f not in ("a", "b") or c not in _OUTCOMES for f, c in rounds
-        ):
-            raise InputError(f"a winner or a choice is not one of {', '.join(_OUTCOMES)}")
-        rewards = (float(row["rewards"]["a"]), float(row["rewards"]["b"])) if "rewards" in row else None
-        answers = hash((prompt, a)), hash((prompt, b))
-        self.verdicts.append(
-            Verdict(row["winner"], str(row.get("category", "")), (len(a), len(b)), rounds, rewards, answers)
-        )
-        if len(self.examples) < MAX_EXAMPLES:
-            self.examples.append(row)
-        elif (place := self.draws.randrange(len(self.verdicts))) < MAX_EXAMPLES:  # an even sample
-            self.examples[place] = row
+    criteria: str | None
+    rubric: str | None = None
 
 
-@dataclass
+class Outcome(NamedTuple):
+    row: int  # is the same for the same id and question in every file
+    prompt: int  # is the same for every repeat of a prompt
+    winner: Winner | Literal["failed"]
+    category: str
+    identical: bool = False
+    rounds: tuple[tuple[Side, Winner], ...] = ()  # (the side shown first, the choice)
+    rewards: tuple[float, float] | None = None
+
+
+@dataclass(eq=False)
+class Matchup:
+    """One file's verdicts on two contestants, by one standard."""
+
+    a: Contestant
+    b: Contestant
+    standard: Standard
+    file: str
+    outcomes: list[Outcome] = field(default_factory=list)
+    style_gaps: "array[float]" = field(default_factory=lambda: array("d"))  # four for each outcome
+    unjudged: int = 0
+    judge_cost: float | None = 0.0
+    examples: Sample[Verdict] = field(default_factory=Sample)
+
+
+class Marks(NamedTuple):
+    prompt: int
+    category: str
+    failed: bool
+    given: dict[str, int | None]  # is empty if the row failed, or had nothing to rate
+
+
+@dataclass(eq=False)
+class RatingSet:
+    """One file's ratings of one contestant, by one standard."""
+
+    contestant: Contestant
+    standard: Standard
+    file: str
+    marks: dict[int, Marks] = field(default_factory=dict)  # by row
+    unjudged: int = 0
+    examples: Sample[Rating] = field(default_factory=Sample)
+
+
+_Identity = tuple[str, str | None]  # a label and a responder
+
+
 class ReportData:
-    contests: dict[tuple[Any, ...], Contest] = field(default_factory=dict)
-    answers: dict[tuple[str, str], Spending] = field(default_factory=lambda: defaultdict(Spending))
-    # For each (file, rubric, label, judge), every criterion's ratings; None is a rating that was not given.
-    ratings: dict[tuple[str, ...], dict[str, list[int | None]]] = field(default_factory=dict)
+    """Everything that has been read for a report. Whole records are kept only `with_examples`."""
 
-    runs: dict[str, list[Json]] = field(default_factory=dict)  # each training run's metrics
+    def __init__(self, with_examples: bool = False) -> None:
+        self.matchups: dict[tuple[str, _Identity, _Identity, Standard], Matchup] = {}
+        self.rating_sets: dict[tuple[str, _Identity, Standard], RatingSet] = {}
+        self.answer_sets: dict[tuple[str, str], Contestant] = {}
+        self.runs: dict[str, list[Json]] = {}  # each training run's metrics
+        self._with_examples = with_examples
+        self._prompt_of_row: dict[int, int] = {}
+        self._prompt_of_id: dict[str, int] = {}
+        self._prompt_of_content: dict[int, int] = {}
+        self._last_responder: dict[str, str | None] = {}
 
-    def read(self, name: str) -> None:
-        """Add a file of records, or a training run's folder."""
-        if Path(name).is_dir():
-            run = RunFolder(Path(name))
-            run.plan()  # or it is not a run
-            self.runs[name] = run.logged("metrics")
-            return
-        with Source(name) as source:
-            self._read_file(source)
+    def add(self, record: Verdict | Rating | Answer, file: str = "") -> None:
+        if isinstance(record, Verdict):
+            self._add_verdict(record, file)
+        elif isinstance(record, Rating):
+            self._add_rating(record, file)
+        else:
+            label = " ".join(filter(None, [record.label or record.method, record.responder]))
+            contestant = self.answer_sets.setdefault((file, label), Contestant(label, record.responder, file))
+            contestant.add(len(contestant.answers), record)
 
-    def _read_file(self, source: Source) -> None:
-        line = 0
-        for line, row in json_lines(source, source.lines()):
-            try:
-                if isinstance(row, str):
-                    raise InputError(row)
-                self.add(row, source.name)
-            except InputError as error:
-                raise source.error(line, str(error)) from None
-        if not line:
-            raise InputError(f"{source.name} holds no rows")
-
-    def add(self, row: Json, file: str = "") -> None:
-        try:
-            if "judge" in row:
-                require_known_format(row, "this row")
-            if "rubric" in row and "judge" in row:
-                self._add_ratings(row, file)
-            elif "a" in row and "b" in row:
-                names = str(row["a"]["label"]), str(row["b"]["label"]), str(row["judge"])
-                if (file, *names) not in self.contests:
-                    self.contests[file, *names] = Contest(*names)
-                self.contests[file, *names].add(row)
-            else:
-                answer, _ = read_answer(row, InputOptions(), Path(file).stem)
-                label = " ".join(filter(None, [answer.method, answer.responder]))
-                self.answers[file, label].add(to_json(answer) | {"calls": row.get("calls")})
-        except (KeyError, TypeError, AttributeError, ValueError) as error:
-            cause = f"it has no {error}" if isinstance(error, KeyError) else "a field has the wrong type"
-            raise InputError(f"not a row of `dpg judge` or `dpg ask`: {cause}") from None
-
-    def _add_ratings(self, row: Json, file: str) -> None:
-        criteria = self.ratings.setdefault(
-            (file, str(row["rubric"]), str(row.get("label", "")), str(row["judge"])), {}
-        )
-        for name, rating in row.get("ratings", {}).items():
-            criteria.setdefault(name, []).append(
-                None if rating is None or not math.isfinite(rating) else rating
+    def _add_verdict(self, verdict: Verdict, file: str) -> None:
+        a, b = self._identify(verdict.a, "a"), self._identify(verdict.b, "b")
+        standard = Standard(verdict.judge, verdict.criteria)
+        if not (matchup := self.matchups.get((file, a, b, standard))):
+            matchup = Matchup(Contestant(*a, file), Contestant(*b, file), standard, file)
+            self.matchups[file, a, b, standard] = matchup
+            self._share_example_space()
+        row, prompt = self._locate(verdict.prompt, verdict.b.prompt)
+        if row in matchup.a.answers:
+            raise InputError(f"the id {verdict.prompt.id!r} is judged twice, and would count as two prompts")
+        matchup.a.add(row, verdict.a)
+        matchup.b.add(row, verdict.b)
+        text_a, text_b, rewards = verdict.a.text, verdict.b.text, verdict.rewards or {}
+        matchup.outcomes.append(
+            Outcome(
+                row,
+                prompt,
+                "failed" if verdict.error else verdict.winner or "invalid",
+                sys.intern(verdict.prompt.category),
+                is_identical_tie(verdict),
+                tuple((one.first, one.choice) for one in verdict.rounds or ()),
+                (rewards["a"], rewards["b"]) if len(rewards) == 2 else None,
             )
+        )
+        matchup.style_gaps.extend(style_gaps(text_a, text_b))
+        matchup.unjudged = max(matchup.unjudged, verdict.unjudged or 0)
+        matchup.judge_cost = total([matchup.judge_cost, *(call.cost for call in verdict.calls)])
+        if self._with_examples:
+            matchup.examples.offer(verdict, self._example_space)
+
+    def _add_rating(self, rating: Rating, file: str) -> None:
+        label, responder = self._identify(rating.answer, "answers") if rating.answer else ("answers", None)
+        identity = rating.label or label, responder
+        standard = Standard(rating.judge, rating.criteria, rating.rubric)
+        if not (ratings := self.rating_sets.get((file, identity, standard))):
+            ratings = RatingSet(Contestant(*identity, file), standard, file)
+            self.rating_sets[file, identity, standard] = ratings
+            self._share_example_space()
+        row, prompt = self._locate(rating.prompt, rating.prompt)
+        if row in ratings.marks:
+            raise InputError(f"the id {rating.prompt.id!r} is rated twice, and would count as two prompts")
+        given = {} if rating.error else rating.ratings or {}
+        ratings.marks[row] = Marks(prompt, sys.intern(rating.prompt.category), bool(rating.error), given)
+        ratings.unjudged = max(ratings.unjudged, rating.unjudged or 0)
+        if rating.answer:
+            ratings.contestant.add(row, rating.answer)
+        if self._with_examples:
+            ratings.examples.offer(rating, self._example_space)
+
+    def _identify(self, answer: Answer, default_label: str) -> _Identity:
+        label = answer.label or answer.method or answer.responder or default_label
+        if answer.method in (None, "logged") and not answer.calls:
+            return label, None  # a log is one contestant, even if it names several models
+        # A row that failed before any call may name no responder.
+        self._last_responder[label] = answer.responder or self._last_responder.get(label)
+        return label, self._last_responder[label]
+
+    def _locate(self, prompt: Prompt, as_answered: Prompt) -> tuple[int, int]:
+        """A key for the row, and a number that all repeats of its prompt, and all turns of a chat, share."""
+        earlier = [message_text(one) for one in as_answered.history if one["role"] == "user"]
+        question = hash((" ".join(prompt.text.split()), *earlier, repr([prompt.parts, prompt.tool_turns])))
+        row = hash((prompt.id, question))
+        if (number := self._prompt_of_row.get(row)) is None:
+            chat, is_later_turn, _ = prompt.id.rpartition("/turn")
+            if is_later_turn and chat in self._prompt_of_id:
+                number = self._prompt_of_id[chat]
+            else:
+                known = self._prompt_of_content
+                number = known.setdefault(hash((question, prompt.system)), len(known))
+            self._prompt_of_row[row] = self._prompt_of_id[prompt.id] = number
+        return row, number
+
+    @property
+    def _example_space(self) -> int:
+        return EXAMPLE_CHARACTERS // (len(self.matchups) + len(self.rating_sets))
+
+    def _share_example_space(self) -> None:
+        if self._with_examples:
+            groups: list[Matchup | RatingSet] = [*self.matchups.values(), *self.rating_sets.values()]
+            for group in groups:
+                group.examples.shrink(self._example_space)
+
+
+def is_identical_tie(verdict: Verdict) -> bool:
+    return verdict.winner == "tie" and not verdict.error and verdict.a.text.strip() == verdict.b.text.strip()
+
+
+def total(amounts: Iterable[float | None]) -> float | None:
+    """The sum, which one unknown amount makes unknown."""
+    result: float = 0
+    for amount in amounts:
+        if amount is None:
+            return None
+        result += amount
+    return result

@@ -2,7 +2,8 @@
 
 import re
 
-from dpgcli.records import Json
+from dpgcli.report.opening import sentences
+from dpgcli.report.results import Report
 from dpgcli.report.tables import tables
 
 # What could start markup, a link or a mention; and, at the start, a list.
@@ -13,8 +14,8 @@ def _text(text: str) -> str:
     return _MARKUP.sub(r"\\\g<0>", " ".join(text.split()))
 
 
-def as_markdown(report: Json) -> str:
-    blocks = [_text(comparison["conclusion"]) for comparison in report["comparisons"]]
+def as_markdown(report: Report) -> str:
+    blocks = [_text(sentence) for sentence, _ in sentences(report)]
     for table in tables(report):
         head, *body = (f"| {' | '.join(map(_text, row))} |" for row in (table.columns, *table.rows))
         rule = f"|---{'|--:' * (len(table.columns) - 1)}|"

@@ -10,18 +10,18 @@ from numpy.typing import NDArray
 
 Z95 = 1.959964
 Z999 = 3.290527
-RESAMPLES = 1000
-FEWEST_EACH_WAY = 5  # pairs in which each side is the longer, for a length adjustment; and at least 5%
 
 Floats = NDArray[np.float64]
+Ints = NDArray[np.int64]
+Interval = tuple[float, float]
 
 
-def win_rate(wins: int, losses: int, ties: int) -> float | None:
+def win_rate(wins: float, losses: float, ties: float) -> float | None:
     n = wins + losses + ties
     return 100 * (wins + ties / 2) / n if n else None
 
 
-def win_interval(wins: int, losses: int, ties: int) -> tuple[float, float]:
+def win_interval(wins: float, losses: float, ties: float) -> Interval:
     """Tango's 95% score interval for wins minus losses, as a win rate. With no ties it is Wilson's."""
     n = wins + losses + ties
     if not n:
@@ -44,55 +44,33 @@ def win_interval(wins: int, losses: int, ties: int) -> tuple[float, float]:
 
 def mean_interval(values: Sequence[float]) -> tuple[float, float, float]:
     """The mean, and its 95% interval. Needs two values."""
-    mean, degrees = float(np.mean(values)), len(values) - 1
-    # Student's t: exact values where the expansion is poor, then the expansion.
-    t = {1: 12.706, 2: 4.303, 3: 3.182}.get(
-        degrees
-    ) or Z95 + 2.3723 / degrees + 2.8225 / degrees**2 + 2.556 / degrees**3
-    margin = t * float(np.std(values, ddof=1)) / math.sqrt(len(values))
+    mean = float(np.mean(values))
+    margin = student_t(len(values) - 1) * float(np.std(values, ddof=1)) / math.sqrt(len(values))
     return mean, mean - margin, mean + margin
 
 
-def length_adjusted(
-    scores: Sequence[float], lengths_a: Sequence[int], lengths_b: Sequence[int], resamples: int = RESAMPLES
-) -> tuple[float, float, float] | None:
-    """The win rate at equal length, with a bootstrap interval over prompts. None if it cannot be told.
-
-    It is the intercept of a logistic fit of the score (1, 1/2 or 0) on the relative gap in length.
-    The gap is not centred: that would leave its mean in the intercept.
-    """
-    a, b = np.array(lengths_a, float), np.array(lengths_b, float)
-    gap = (a - b) / np.maximum(a + b, 1)
-    fewest = max(FEWEST_EACH_WAY, 0.05 * len(gap))
-    if min((gap >= 0).sum(), (gap <= 0).sum()) < fewest:
-        return None
-    # Alike prompts are fitted as one weighted point, so the time does not grow with their number.
-    cells, counts = np.unique(np.stack([np.round(gap * 400) / 400, scores]), axis=1, return_counts=True)
-    drawn = np.random.default_rng(0).multinomial(len(gap), counts / len(gap), resamples)
-    rates = 100 * _sigmoid(_intercepts(cells[0], cells[1], np.vstack([counts, drawn]).astype(float)))
-    low, high = np.percentile(rates[1:] if resamples else rates, [2.5, 97.5])
-    return float(rates[0]), float(low), float(high)
+def student_t(degrees: int) -> float:
+    """The 97.5th percentile of Student's t: exact values where the expansion is poor, then the expansion."""
+    exact = {1: 12.706, 2: 4.303, 3: 3.182}
+    return exact.get(degrees) or Z95 + 2.3723 / degrees + 2.8225 / degrees**2 + 2.556 / degrees**3
 
 
-def _sigmoid(logits: Floats) -> Floats:
-    return 0.5 + 0.5 * np.tanh(logits / 2)
+def prompt_weights(prompts: Ints) -> Floats:
+    """A weight for each row, such that the rows of one prompt together count once."""
+    _, places, repeats = np.unique(prompts, return_inverse=True, return_counts=True)
+    return 1.0 / repeats[places]
 
 
-def _intercepts(x: Floats, y: Floats, weights: Floats) -> Floats:
-    """Newton's method on every row of `weights` [fits, points] at once."""
-    penalty = np.array([1e-2, 1e-4])  # only enough to keep a perfect split finite
-    design = np.stack([np.ones_like(x), x], axis=1)
-    products = (design[:, :, None] * design[:, None, :]).reshape(-1, 4)
-    fit = np.zeros((len(weights), 2))
-    for _ in range(50):
-        p = _sigmoid(fit @ design.T)
-        gradient = (weights * (y - p)) @ design - penalty * fit
-        curvature = ((weights * p * (1 - p)) @ products).reshape(-1, 2, 2) + np.diag(penalty)
-        step = np.linalg.solve(curvature, gradient[:, :, None])[:, :, 0]
-        fit += step
-        if np.abs(step).max() < 1e-4:
-            break
-    return fit[:, 0]
+def prompt_means(prompts: Ints, values: Floats) -> tuple[Ints, Floats]:
+    """The distinct prompts in order, and the mean of the values of each."""
+    distinct, places, repeats = np.unique(prompts, return_inverse=True, return_counts=True)
+    return distinct, np.bincount(places, values, len(distinct)).astype(np.float64) / repeats
+
+
+def weighted_counts(scores: Floats, weights: Floats) -> tuple[float, float, float]:
+    """The wins, losses and ties among scores of 1, 0 and 1/2."""
+    wins, losses, ties = (round(float(weights[scores == score].sum()), 9) for score in (1, 0, 0.5))
+    return wins, losses, ties
 
 
 @dataclass(frozen=True)

@@ -1,28 +1,41 @@
 """Showing a report."""
 
 import contextlib
+from typing import Literal
+
+import typer
 
 from dpgcli.cli.ui import terminal
 from dpgcli.errors import RunStopped
 from dpgcli.files.output import dumps
-from dpgcli.records import Json
 from dpgcli.report.curves import chart_lines
 from dpgcli.report.markdown import as_markdown
+from dpgcli.report.opening import sentences
+from dpgcli.report.results import Report
 from dpgcli.report.tables import tables
 
+GATE_FAILED = 3  # the exit code
 
-def print_report(report: Json, view: str) -> None:
-    """Print the report as `text`, `json` or `markdown`."""
+
+def print_report(report: Report, view: Literal["text", "json", "markdown"]) -> None:
     with contextlib.suppress(BrokenPipeError):
         if view == "text":
             _print(report)
         else:
-            terminal.write(f"{dumps(report)}\n" if view == "json" else as_markdown(report))
-    if report["comparisons"] and not any(comparison["n"] for comparison in report["comparisons"]):
+            terminal.write(f"{dumps(report.to_json())}\n" if view == "json" else as_markdown(report))
+
+
+def exit_if_unmet(report: Report) -> None:
+    """End the command with an error if the gate failed, or if there was no verdict to report on."""
+    if report.gate and not report.gate.passed:
+        terminal.say(f"dpg: {report.gate.conclusion}", "red")
+        raise typer.Exit(GATE_FAILED)
+    judged = [*(one.n for one in report.comparisons), *(one.n for one in report.accuracy)]
+    if judged and not any(judged):
         raise RunStopped("there is no valid verdict")
 
 
-def _print(report: Json) -> None:
+def _print(report: Report) -> None:
     from rich import box
     from rich.table import Column, Table
     from rich.text import Text
@@ -33,13 +46,13 @@ def _print(report: Json) -> None:
     console = terminal.console(stderr=False)
     if not console.is_terminal:
         console.width = 200
-    for comparison in report["comparisons"]:
-        colour = {"a": "green", "b": "red", None: "yellow"}[comparison["winner"]]
-        console.print(text(comparison["conclusion"], f"bold {colour}"), soft_wrap=not console.is_terminal)
-    for run in report["runs"]:
-        console.print(text(f"Training: {run['folder']}", "bold"))
+    for sentence, comparison in sentences(report):
+        colour = {"a": "green", "b": "red", None: "yellow"}[comparison.winner] if comparison else "default"
+        console.print(text(sentence, f"bold {colour}"), soft_wrap=not console.is_terminal)
+    for run in report.runs:
+        console.print(text(f"Training: {run.folder}", "bold"))
         console.print(
-            text("\n".join(chart_lines(run["metrics"], min(console.width, 100))) or "No step has ended yet.")
+            text("\n".join(chart_lines(run.metrics, min(console.width, 100))) or "No step has ended yet.")
         )
     for table in tables(report):
         columns = [

@@ -1,85 +1,131 @@
-// The browser of examples. Users' text only ever goes in through text nodes.
+// The browser of examples. The address holds its state. Users' text only ever goes in through text nodes.
 const PAGE = 25;
+const CONTEXT = 60; // characters shown on each side of a match
 const [data, comparison, verdict, category, search, count, list, more] = [
   "data", "comparison", "verdict", "category", "search", "count", "examples", "more",
 ].map((id) => document.getElementById(id));
-const comparisons = JSON.parse(data.textContent);
-let current, outcomes, matches;
+const controls = { comparison, verdict, category, search };
+const groups = JSON.parse(data.textContent);
+let group, matches, pattern, listed;
+let isTyping = false;
 
 function element(tag, className, ...children) {
   const node = Object.assign(document.createElement(tag), { className });
-  node.append(...children);
+  for (const child of children.flat()) node.append(child);
   return node;
 }
 
-function block(title, text) {
-  return text ? [element("h3", "", title), element("div", "text", text)] : [];
+function highlighted(text) {
+  if (!pattern) return [text];
+  return text.split(pattern).map((piece, index) => (index % 2 ? element("mark", "", piece) : piece));
 }
 
-function side(row, key) {
-  const answer = row[key];
-  const notes = [
-    answer.fallback && `no example: ${answer.fallback}`,
-    answer.cut_off && "cut off",
-    row.rewards && `reward ${row.rewards[key].toFixed(3)}`,
-  ];
-  return element(
-    "div", "",
-    ...block([`Answer from ${current[key]}`, ...notes.filter(Boolean)].join(", "), answer.response),
-    ...block("Its derived prompt", answer.derived_prompt),
-    ...block("Its example", answer.derived_response),
-  );
+function blocks(titled) {
+  return titled.flatMap(([title, text]) => [element("h3", "", title), element("div", "text", highlighted(text))]);
+}
+
+function firstMatch(row) {
+  const texts = [...row.before, ...row.sides.flat(), ...row.after, ["Id", row.id], ["Category", row.category]];
+  return texts.find(([, text]) => pattern.test(text));
+}
+
+function snippet(row) {
+  const [title, text] = firstMatch(row);
+  const { index, 0: found } = pattern.exec(text);
+  const [start, end] = [Math.max(0, index - CONTEXT), index + found.length + CONTEXT];
+  const around = `${start ? "…" : ""}${text.slice(start, end)}${end < text.length ? "…" : ""}`;
+  return element("span", "match", `${title}: `, highlighted(around));
+}
+
+function setOpen(details, row, open) {
+  if (open && details.children.length === 1) {
+    const sides = element("div", "sides", row.sides.map((side) => element("div", "", blocks(side))));
+    details.append(...blocks(row.before), sides, ...blocks(row.after));
+  }
+  details.open = open;
 }
 
 function example(row) {
-  const badge = element("span", `badge ${row.winner}`, outcomes[row.winner]);
-  const details = element("details", "", element("summary", "", badge, row.prompt.slice(0, 300)));
-  const fill = () => details.append(
-    ...block("System message", row.system),
-    ...block(`Original prompt (id ${row.id})`, row.prompt),
-    ...block("Passage", row.context),
-    element("div", "sides", side(row, "a"), side(row, "b")),
-    ...row.rounds.flatMap((round) => block(
-      `The judge, shown ${current[round.first]} first (as A): ${outcomes[round.choice]}`,
-      round.text || "This judge gives no reasons.",
-    )),
-  );
-  details.addEventListener("toggle", fill, { once: true });
+  const outcome = row.outcome === "identical" ? "tie: identical answers" : group.outcomes[row.outcome];
+  const badge = element("span", `badge ${row.outcome}`, outcome);
+  const summary = element("summary", "", badge, row.prompt, pattern ? snippet(row) : []);
+  const details = element("details", "", summary);
+  // The browser also opens an example by itself, to show what its own search found.
+  details.ontoggle = () => setOpen(details, row, details.open);
+  summary.onclick = (event) => {
+    event.preventDefault();
+    const others = state().getAll("open").filter((id) => id !== row.id);
+    go(details.open ? others : [...others, row.id]);
+  };
   return details;
 }
 
-function showMore() {
-  list.append(...matches.slice(list.children.length, list.children.length + PAGE).map(example));
+function showUpTo(length) {
+  list.append(...matches.slice(list.children.length, length).map(example));
   more.hidden = list.children.length >= matches.length;
 }
 
-function filter() {
-  const words = search.value.toLowerCase();
-  matches = current.rows.filter((row) =>
-    (!verdict.value || row.winner === verdict.value)
-    && (!category.value || row.category === category.value)
-    && [row.prompt, row.a.response, row.b.response].some((text) => text.toLowerCase().includes(words)));
-  const sample = current.rows.length < current.total ? `, an even sample of all ${current.total.toLocaleString()}` : "";
-  count.textContent = `${matches.length} of ${current.rows.length}${sample}`;
-  list.replaceChildren();
-  showMore();
-}
-
-function offer(select, options) {
+function offer(select, options, wanted) {
   select.replaceChildren(...options.map(([value, text]) => new Option(text, value)));
+  select.value = options.some(([value]) => value === wanted) ? wanted : options[0][0];
 }
 
-function choose() {
-  current = comparisons[comparison.value];
-  outcomes = { a: `${current.a} won`, b: `${current.b} won`, tie: "tie", invalid: "invalid" };
-  const categories = [...new Set(current.rows.map((row) => row.category))].filter(Boolean).sort();
-  offer(verdict, [["", "all"], ...Object.entries(outcomes)]);
-  offer(category, [["", "all"], ...categories.map((name) => [name, name])]);
-  filter();
+function state() {
+  return new URLSearchParams(location.hash.slice(1));
 }
 
-offer(comparison, comparisons.map((one, index) => [index, one.title]));
-comparison.onchange = choose;
-verdict.onchange = category.onchange = search.oninput = filter;
-more.onclick = showMore;
-choose();
+function setControls(wanted) {
+  offer(comparison, groups.map((one, index) => [String(index), one.title]), wanted.get("comparison"));
+  group = groups[comparison.value];
+  const categories = [...new Set(group.rows.map((row) => row.category))].filter(Boolean).sort();
+  offer(verdict, [["", "all"], ...Object.entries(group.outcomes)], wanted.get("verdict"));
+  offer(category, [["", "all"], ...categories.map((name) => [name, name])], wanted.get("category"));
+  if (search.value !== (wanted.get("search") ?? "")) search.value = wanted.get("search") ?? "";
+}
+
+function filter() {
+  const words = search.value.trim().replace(/[.*+?^${}()|[\]\\]/g, "\\$&").replace(/\s+/g, "\\s+");
+  pattern = words && new RegExp(`(${words})`, "i");
+  matches = group.rows.filter((row) =>
+    (!verdict.value || row.outcome.replace("identical", "tie") === verdict.value)
+    && (!category.value || row.category === category.value)
+    && (!pattern || firstMatch(row)));
+  const sample = group.rows.length < group.total ? `, an even sample of all ${group.total.toLocaleString("en")}` : "";
+  count.textContent = `${matches.length} of ${group.rows.length}${sample}`;
+  list.replaceChildren();
+}
+
+// Make the controls, the list and the open examples agree with the address.
+function render() {
+  const wanted = state();
+  setControls(wanted);
+  const filters = JSON.stringify(Object.values(controls).map((control) => control.value));
+  if (filters !== listed) filter();
+  listed = filters;
+  const open = new Set(wanted.getAll("open"));
+  showUpTo(Math.max(PAGE, matches.findLastIndex((row) => open.has(row.id)) + 1));
+  [...list.children].forEach((details, index) => setOpen(details, matches[index], open.has(matches[index].id)));
+}
+
+// Put the controls' values in the address. A search is one step of history, however many keys it takes.
+function go(open = [], typing = false) {
+  const values = Object.entries(controls).map(([name, control]) => [name, control.value]);
+  const address = new URLSearchParams([...values.filter(([, value]) => value), ...open.map((id) => ["open", id])]);
+  history[typing && isTyping ? "replaceState" : "pushState"](null, "", `#${address}`);
+  isTyping = typing;
+  render();
+}
+
+comparison.onchange = verdict.onchange = category.onchange = () => go();
+search.oninput = () => go([], true);
+more.onclick = () => {
+  const shown = list.children.length;
+  showUpTo(shown + PAGE);
+  list.children[shown].firstChild.focus();
+};
+window.onhashchange = window.onpageshow = () => {
+  isTyping = false;
+  render();
+};
+render();
+if (location.hash) (list.querySelector("[open]") ?? comparison).scrollIntoView();
