@@ -19,7 +19,7 @@ _STYLE_PENALTIES = [1e-4, 1e-2, 1e-2, 1e-2]
 
 
 def nearly_always_more(gaps: Floats, weights: Floats) -> NDArray[np.bool_]:
-    """For each feature, whether a side has more of it so often that it cannot be told from the side itself."""
+    """For each feature, whether side `a` has more of it so often that their effects cannot be separated."""
     enough: NDArray[np.bool_] = weights @ (gaps <= 0) >= max(FEWEST_EACH_WAY, 0.05 * weights.sum()) - 1e-9
     return ~enough
 

@@ -1,4 +1,4 @@
-"""The Bradley-Terry model: `i` beats `j` with probability sigmoid(score[i] - score[j]). A tie is half a win."""
+"""The Bradley-Terry model: `i` beats `j` with chance sigmoid(score[i] - score[j]). A tie is half a win."""
 
 import math
 from statistics import NormalDist
@@ -52,7 +52,9 @@ def fit(battles: Battles) -> Fit:
     for _ in range(RESAMPLES // _BATCH):
         drawn = (draws.integers(len(distinct), size=len(distinct)) for _ in range(_BATCH))
         tables = np.stack([wins(np.bincount(one, minlength=len(distinct)).astype(float)) for one in drawn])
-        resampled.append(quality_of(_scores(tables + ties, scores)))
+        # The virtual results vary too, or an unbeaten contestant's score would look certain.
+        tables += 0.1 * ties + draws.gamma(0.9 * ties, size=tables.shape)
+        resampled.append(quality_of(_scores(tables, scores)))
     quality = quality_of(scores)
     return Fit(scores, quality, _intervals(battles, quality, np.concatenate(resampled)))
 

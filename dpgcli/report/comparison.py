@@ -38,7 +38,8 @@ def valid_outcomes(outcomes: Sequence[Outcome]) -> list[Outcome]:
 def style_gaps_of(matchup: Matchup) -> Floats:
     """[valid outcomes, features]"""
     gaps = np.array(matchup.style_gaps).reshape(-1, len(Style._fields))
-    return gaps[np.array([outcome.winner in SCORES for outcome in matchup.outcomes], bool)]
+    valid: Floats = gaps[[outcome.winner in SCORES for outcome in matchup.outcomes]]
+    return valid
 
 
 def measure(matchup: Matchup, title: str, roster: Roster) -> Comparison:

@@ -1,4 +1,4 @@
-"""Finding the same contestant in several files, naming each so that none is mistaken, and adding up its cost."""
+"""Finding the same contestant in several files, giving each a name of its own, and adding up its cost."""
 
 import re
 from collections import Counter, defaultdict
@@ -42,11 +42,9 @@ class Roster:
         names = distinct_names({key: key[0] for key in labelled.values()}, lambda key: key[1])
         for contestant, key in labelled.items():
             self._merged[contestant], self._names[contestant] = contestant, names[key]
+        standards = [key[-1] for key in data.matchups] + [key[-1] for key in data.rating_sets]
         self._judges = distinct_names(
-            {
-                standard: without_address(standard.judge)
-                for *_, standard in (*data.matchups, *data.rating_sets)
-            },
+            {standard: without_address(standard.judge) for standard in standards},
             lambda one: one.judge.partition("@")[2],
             lambda one: f'criteria "{_shortened(one.criteria)}"' if one.criteria else None,
             lambda one: one.rubric and f"rubric {one.rubric}",
@@ -76,7 +74,8 @@ def distinct_names(names: dict[T, str], *details: Callable[[T], str | None]) -> 
     def full_name(item: T) -> str:
         return f"{names[item]} ({', '.join(added[item])})" if added[item] else names[item]
 
-    for detail in (*details, places.get):
+    last_resort: Callable[[T], str | None] = places.get
+    for detail in (*details, last_resort):
         namesakes = defaultdict(list)
         for item in names:
             namesakes[full_name(item)].append(item)

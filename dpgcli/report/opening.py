@@ -42,7 +42,7 @@ def cost_sentence(comparison: Comparison, report: Report) -> str:
     if not parts:
         return ""
     if a.mean_cost == b.mean_cost:
-        price = {None: "The price is unknown", 0: "Neither is charged for"}.get(
+        price = {None: "The price is unknown", 0.0: "Neither is charged for"}.get(
             a.mean_cost, "They cost the same"
         )
     else:

@@ -120,7 +120,8 @@ def _cheapest(top: list[RankedContestant]) -> tuple[str | None, str | None]:
     tokens = {one.label: one.mean_tokens for one in top if one.mean_tokens is not None}
     if len(costs) == len(top) and len(set(costs.values())) > 1:
         name = min(costs, key=costs.__getitem__)
-        return name, f"the cheapest of them is {_quoted(name)}, at {dollars(costs[name])} for 1,000 prompts"
+        price = f"{dollars(costs[name])} for 1,000 prompts" if costs[name] else "no charge"
+        return name, f"the cheapest of them is {_quoted(name)}, at {price}"
     if len(tokens) == len(top) and len(set(tokens.values())) > 1:
         name = min(tokens, key=tokens.__getitem__)
         return name, f"the cheapest of them in tokens is {_quoted(name)}, at {tokens[name]:,.0f} a prompt"

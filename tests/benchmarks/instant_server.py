@@ -16,6 +16,8 @@ def response(body):
     text = usual(seen)
     if seen.text.startswith("[User Question]"):
         text = "[[A]]"
+    elif body["messages"][0]["content"].startswith("Voice "):  # contestants whose answers must differ
+        text += f" ({body['model']}, {body['messages'][0]['content']})"
     elif "[[ ## " in seen.text:  # DSPy's format
         text = json.dumps({"reply": seen.text.splitlines()[1]})
     reply, tokens = Say(text), (100, 100)

@@ -9,7 +9,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from dpgcli import summarize
-from dpgcli.report.statistics import agreement, length_adjusted, mean_interval, win_interval
+from dpgcli.report.adjustment import adjusted_win_rate
+from dpgcli.report.significance import Lead, corrected, sign_test
+from dpgcli.report.statistics import agreement, mean_interval, win_interval
 
 
 def coverage(n, shares):
@@ -41,21 +43,36 @@ def test_the_interval_holds_the_rate_and_mirrors(wins, losses, ties):
     assert win_interval(losses, wins, ties) == pytest.approx((100 - high, 100 - low))
 
 
-def adjusted_rates(chance_of_win, runs=200):
-    draw, rates = np.random.default_rng(0), []
+def test_the_sign_test_and_holms_correction_give_known_values():
+    assert [sign_test(*counts) for counts in ((4, 0), (9, 1), (60, 40), (5, 5), (0, 0))] == pytest.approx(
+        [0.125, 22 / 1024, 0.056888, 1, 1], rel=1e-4
+    )
+    compared, _ = corrected([Lead(1, p) for p in (0.01, 0.04, 0.03, 0.005)], [])
+    assert [lead.p_value for lead in compared] == pytest.approx([0.03, 0.06, 0.06, 0.02])
+
+
+def adjusted(chance_of_win, feature=0, runs=100, prompts=800):
+    """Side a has 36% more of one feature, and the judge's verdict depends on that feature's gap."""
+    draw, found = np.random.default_rng(0), []
     for _ in range(runs):
-        a, b = (np.round(draw.lognormal(7, 0.35, 800) * scale) for scale in (1.36, 1))
-        rates.append(
-            length_adjusted(draw.random(800) < chance_of_win((a - b) / (a + b)), a, b, resamples=0)[0]
-        )
-    return np.mean(rates)
+        a, b = draw.lognormal(7, 0.35, (2, prompts, 4))
+        a[:, feature] *= 1.36
+        gaps = (a - b) / (a + b)
+        scores = (draw.random(prompts) < chance_of_win(gaps[:, feature])).astype(float)
+        found.append(adjusted_win_rate(np.arange(prompts), scores, gaps))
+    return found
 
 
+def adjusted_rates(chance_of_win, feature=0):
+    return np.mean([rate for rate, _ in adjusted(chance_of_win, feature)])
+
+
+@pytest.mark.parametrize("feature", range(4), ids=["length", "headers", "lists", "bold"])
 @pytest.mark.parametrize(
     "judge", [lambda gap: gap > 0, lambda gap: 1 / (1 + np.exp(-8 * gap))], ids=["strict", "noisy"]
 )
-def test_a_judge_that_sees_only_length_is_adjusted_to_even(judge):
-    assert adjusted_rates(judge) == pytest.approx(50, abs=3)
+def test_a_judge_that_sees_only_style_is_adjusted_to_even(judge, feature):
+    assert adjusted_rates(judge, feature) == pytest.approx(50, abs=3)
 
 
 def test_a_real_gain_survives_the_adjustment():
@@ -63,7 +80,15 @@ def test_a_real_gain_survives_the_adjustment():
 
 
 def test_it_is_not_estimated_where_one_side_is_nearly_always_longer():
-    assert length_adjusted([1.0] * 80, [200] * 78 + [50] * 2, [100] * 80) is None
+    gaps = np.zeros((80, 4))
+    gaps[:, 0] = [0.3] * 78 + [-0.3] * 2
+    assert adjusted_win_rate(np.arange(80), np.ones(80), gaps) is None
+
+
+@pytest.mark.parametrize("prompts", [80, 800])
+def test_the_adjusted_interval_covers_the_rate_at_equal_style(prompts):
+    found = adjusted(lambda gap: 1 / (1 + np.exp(-4 * gap - np.log(6 / 4))), runs=1000, prompts=prompts)
+    assert 0.93 <= np.mean([low <= 60 <= high for _, (low, high) in found]) <= 0.97
 
 
 def winners(n, choose, runs):
@@ -76,7 +101,14 @@ def winners(n, choose, runs):
             sides = {"a": {"label": "a", "response": "x"}, "b": {"label": "b", "response": "yy"}}
             rounds = [{"first": first, "choice": choice}]
             rows.append(
-                {"id": str(number), "prompt": "p", **sides, "judge": "j", "rounds": rounds, "winner": choice}
+                {
+                    "id": str(number),
+                    "prompt": f"p{number}",
+                    **sides,
+                    "judge": "j",
+                    "rounds": rounds,
+                    "winner": choice,
+                }
             )
         found.append(summarize(rows)["comparisons"][0]["winner"])
     return found
@@ -88,7 +120,7 @@ def test_a_judge_that_sees_only_position_gives_no_winner(n, liking):
     def choose(draw, first):
         return first if draw.random() < liking else "ab".replace(first, "")
 
-    assert set(winners(n, choose, 100)) == {None}
+    assert set(winners(n, choose, 8000 // n)) == {None}
 
 
 def test_a_biased_judge_that_also_reads_still_finds_the_winner():

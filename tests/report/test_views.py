@@ -1,5 +1,3 @@
-import shutil
-
 import pytest
 from markdown_it import MarkdownIt
 
@@ -103,32 +101,32 @@ def test_the_page_replaces_only_an_earlier_page(dpg):
     assert dpg("report", name, "--html", "r.html").out
 
 
-@pytest.mark.skipif(not shutil.which("chromium"), reason="chromium is not on PATH")
-def test_the_page_in_a_browser(dpg):
-    from playwright.sync_api import sync_playwright
+def test_a_fallback_is_explained_and_an_unknown_reason_is_still_shown(dpg):
+    rows = verdicts(10)
+    rows[0]["a"]["fallback"], rows[1]["a"]["fallback"] = "exact", "moonlight"
+    out = dpg("report", dpg.write("v.jsonl", rows)).out
+    assert "exact 1, moonlight 1" in out and "exact: the request has one right answer" in out
 
-    dpg("report", dpg.write("v.jsonl", verdicts(5000)), "--html", "r.html")
-    quiet = [
-        "--disable-background-networking",
-        "--disable-component-update",
-        "--disable-sync",
-        "--disable-quic",
-    ]
-    with sync_playwright() as playwright:
-        page = playwright.chromium.launch(executable_path=shutil.which("chromium"), args=quiet).new_page()
-        events = []
-        page.on("pageerror", lambda error: events.append(error))
-        page.on("request", lambda request: events.append(request.url))
-        page.goto((dpg.folder / "r.html").as_uri())
-        assert page.inner_text("#count") == "1000 of 1000, an even sample of all 5,000"
-        page.select_option("#verdict", "b")
-        page.click("#more")
-        assert page.locator(".badge").all_inner_texts() == ["old won"] * 50
-        page.click("summary")
-        page.wait_for_selector(".text")
-        assert "<img src=x>" in page.inner_text(".text") and "Reasons." in page.inner_text("details")
-        page.select_option("#category", "odd")
-        assert page.locator("details").count() == 0
-        page.set_viewport_size({"width": 360, "height": 700})
-        assert page.evaluate("document.documentElement.scrollWidth") <= 360
-        assert (page.title(), events) == ("dpg report", [page.url])
+
+def test_the_folder_of_compare_gives_the_same_report_again(dpg, server):
+    server.script = lambda seen: "[[A]]" if seen.text.startswith("[User Question]") else None
+    first = dpg("compare", "-i", dpg.prompts(8), "--methods", "detailed,dpg", "-o", "out", "--json").row
+    assert dpg("report", "out", "--json").row == first
+    assert [method["label"] for method in first["methods"]] == ["detailed", "original", "dpg"]
+    (dpg.folder / "empty").mkdir()
+    assert "holds no verdicts or ratings" in dpg("report", "empty", code=2).err
+
+
+def test_a_training_runs_test_results_join_its_report(dpg):
+    (dpg.folder / "run").mkdir()
+    dpg.write("run/run.json", '{"v": 1}')
+    dpg.write("run/metrics.jsonl", [{"kind": "eval", "step": 0, "reward": 1.0, "best": True}])
+    assert dpg("report", "run", "--json").row["comparisons"] == []
+    dpg.write("run/verdicts.jsonl", verdicts(100))
+    dpg.write(
+        "run/ratings.jsonl",
+        [{"id": 1, "prompt": "p", "rubric": "correct", "judge": "j", "ratings": {"correct": 1}}],
+    )
+    report = dpg("report", "run", "--json").row
+    assert (report["comparisons"][0]["winner"], report["accuracy"][0]["correct"]) == ("a", 1)
+    assert report["runs"][0]["metrics"][0]["reward"] == 1

@@ -1,8 +1,8 @@
 """A model's Markdown on a terminal: styled, but never changed, hidden or renumbered.
 
-A Markdown parser would show `2*3*4` as `234`, and renumber a list of years. So the text is styled line by line
-and stays as it is. Only three marks are taken out: a heading's hashes, the asterisks around bold words, and the
-backticks around inline code. No pattern looks past its own next mark, so the time is linear in the length.
+A Markdown parser would show `2*3*4` as `234`, and renumber a list of years. So the text is styled line by
+line and stays as it is. Only three marks are taken out: a heading's hashes, the asterisks around bold words,
+and the backticks around inline code. No pattern looks past its own next mark, so the time is linear.
 """
 
 import re
