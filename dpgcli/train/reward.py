@@ -45,6 +45,11 @@ class Reward:
     def needs_plain(self) -> bool:
         return self.length_control or not isinstance(self.judge, ScoringJudge)
 
+    @property
+    def discounts_length(self) -> bool:
+        """Whether a lead has to hold at equal length. A right answer is right at any length."""
+        return self.length_control and self.judge.name != "match"
+
     async def score(self, answers: list[Answer], plains: list[Answer] | None) -> list[Score]:
         """Score `answers`, given the plain answer to each one's prompt if `needs_plain`."""
         scores = await self._ask_judge(answers, plains)
@@ -56,8 +61,7 @@ class Reward:
                 continue
             if fault := flaw(answer, plain):
                 scores[at] = _lowered(score, score.plain, fault)
-            # A right answer is right at any length.
-            elif self.judge.name != "match" and (short := shorten(answer.text, plain.text)) != answer.text:
+            elif self.discounts_length and (short := shorten(answer.text, plain.text)) != answer.text:
                 shortened[at] = replace(answer, response=short)
         again = await self._ask_judge(list(shortened.values()), [plains[at] for at in shortened])
         for at, second in zip(shortened, again, strict=True):

@@ -66,17 +66,18 @@ async def judge_training(
     if 2 * len(failed) > len(failed) + sum(was_judged(one) and is_valid(one) for one in verdicts):
         cause = failed[0].error or "the judge gave no usable verdict"
         raise RunStopped(f"{len(failed):,} of the test's {len(verdicts):,} comparisons failed: {cause}")
-    conclusion = conclude(rows)
+    conclusion = conclude(rows, reward.discounts_length)
     if conclusion.is_recommended and reward.length_control and not _leads(await reward.score(after, plain)):
         doubt = "The gain does not hold once longer, looping and cut-off answers earn nothing for that."
         return Conclusion([*conclusion.sentences, doubt], False)
     return conclusion
 
 
-def conclude(verdicts: list[Json]) -> Conclusion:
+def conclude(verdicts: list[Json], discounts_length: bool) -> Conclusion:
     """The report's own words on the verdicts, and whether the trained policy won every comparison."""
     comparisons = summarize(verdicts)["comparisons"]
-    won = all(one["winner"] == "a" and not one.get("length_may_explain") for one in comparisons)
+    is_in_doubt = discounts_length and any(one["length_may_explain"] for one in comparisons)
+    won = all(one["winner"] == "a" for one in comparisons) and not is_in_doubt
     return Conclusion([one["conclusion"] for one in comparisons], won)
 
 

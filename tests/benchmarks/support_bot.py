@@ -14,6 +14,7 @@ from pathlib import Path
 
 from dpgcli.files.run_folder import RunFolder
 from dpgcli.report.statistics import mean_interval
+from examples.support_rules import reward
 from tests.benchmarks.harness import write_rows
 from tests.support.command import BIN
 
@@ -52,11 +53,17 @@ def train(run, objective, seed, data, options):
     subprocess.run([BIN / "dpg", "train", "-o", run.path, *map(str, how), *options], check=True, env=env)
 
 
+def scores(verdict):
+    """Both answers' rewards. A verdict on identical answers holds none, so they are computed again."""
+    responses = [verdict[side].get("response", "") for side in "ab"]
+    return [score for score, _ in reward([verdict["prompt"]] * 2, responses, [verdict["meta"]] * 2)]
+
+
 def show(run):
     print(run.path.name)
-    verdicts = [row for row in run.logged("verdicts") if "rewards" in row]
+    verdicts = run.logged("verdicts")
     for rival in dict.fromkeys(row["b"]["label"] for row in verdicts):
-        pairs = [(row["rewards"]["a"], row["rewards"]["b"]) for row in verdicts if row["b"]["label"] == rival]
+        pairs = [scores(row) for row in verdicts if row["b"]["label"] == rival]
         ours, theirs = (sum(side) / len(side) for side in zip(*pairs, strict=True))
         gain = "{:+.3f} ({:+.3f} to {:+.3f})".format(*mean_interval([a - b for a, b in pairs]))
         print(f"  trained {ours:.3f}, {rival} {theirs:.3f}: {gain} on {len(pairs)} prompts")

@@ -78,8 +78,10 @@ def wait_for(path, process):
 def test_reward_rises_and_the_folder_is_a_policy(dpg, server, train, tiny_llama):
     dpg(*train(steps=40, batch_size=6, eval_every=20, save_every=20, beta=0.01), "-o", "run")
     steps, evaluations = metrics(dpg, "run"), metrics(dpg, "run", "eval")
-    assert steps[0]["kl"] == 0 and sum(s["reward"] for s in steps[-5:]) > 2 * sum(
-        s["reward"] for s in steps[:5]
+    # Sampled rewards would mislead: early on, unusable rewrites earn the plain answer's high reward.
+    first, last = (sum(step["baseline"] for step in some) for some in (steps[:5], steps[-5:]))
+    assert (
+        steps[0]["kl"] == 0 and last > 2 * first and evaluations[-1]["reward"] > 2 * evaluations[0]["reward"]
     )
     best = [row["step"] for row in evaluations if row["best"]][-1]
     sample = next(row for row in dpg.read("run/samples.jsonl") if row["step"] == best > 0)

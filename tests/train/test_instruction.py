@@ -62,7 +62,7 @@ def bot(propose=None, final=None):
             text = THANKS if "should say thanks" in seen.text else f"Say cheers {number(seen.text) % 1000}."
             return f"Here it is. <instruction>{text}</instruction>"
         if is_final(seen):
-            opening = next((word for word in ("Thanks", "Cheers") if word.lower() in closing(seen)), "Well")
+            opening = next((word for word in ("Thanks", "Cheers") if word.lower() in closing(seen)), "Listen")
             return final(seen) if final else f"{opening}: {seen.question[9:]}"
         return None
 
@@ -102,7 +102,8 @@ def test_it_learns_from_reasons_and_the_policy_can_be_shared_and_edited(dpg, ser
     assert not {row["id"] for row in dpg.read("run/rollouts.jsonl")} & parts[2]
     shown = " ".join(seen.text for seen in server.seen if is_proposal(seen))
     assert set(re.findall(r"topic (\d+)", shown)) <= parts[0]
-    assert "proposed" in dpg("report", "run").out
+    report = dpg("report", "run").out
+    assert "proposed" in report and "trained is better than plain" in report
 
     shared = shutil.copytree(dpg.folder / "run/policy", dpg.folder / "shared")
     assert not any("secret" in path.read_text() for path in shared.iterdir())
@@ -140,7 +141,10 @@ def test_each_role_has_its_own_model_and_a_chat_judge_gives_the_reasons(dpg, ser
 
 
 def test_a_gold_column_is_a_reward(dpg, server, train):
-    server.script = bot(lambda seen: THANKS)
+    server.script = bot(
+        lambda seen: THANKS,
+        lambda seen: "The working is long, but that is no fault. Thanks" if "thanks" in seen.text else "No",
+    )
     assert "--reference-field" in dpg(*train(reward="match"), code=2).err
     assert "Training helped" in dpg(*train("--reference-field", "gold", reward="match")).err
 
