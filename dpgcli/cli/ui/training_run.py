@@ -76,7 +76,7 @@ def _plan_weights(
         # A run from before there was a length control goes on with the reward that it began with.
         earlier = {} if "length_control" in folder.plan()["config"] else {"length_control": False}
         return resumed_plan(folder, earlier | settings)
-    plan = new_plan(config)
+    plan = new_plan(config, settings)
     if config.objective == "remax" or config.test_prompts:
         client = AsyncClient(observer=observer, **replace(config, cache=False).for_client())
         make_reward(client.roles(), config)  # it raises now what would otherwise stop the run later

@@ -46,6 +46,9 @@ def _weights_lines(plan: Json) -> dict[str, str]:
     weights = f"LoRA of rank {config['lora_rank']}" if config["lora_rank"] else "full weights"
     learning = f"by {config['objective']}, from a rate of {configure(config).rate:g}"
     memory = f"each needing about {plan['memory_gb']} of {plan['available_gb']} GB"
+    memory += f", in micro-batches of {config['micro_batch_tokens']:,} tokens"
+    if config.get("gradient_checkpointing"):
+        memory += " with gradient checkpointing"
     lines = {
         "Policy": f"{config['policy']}, {weights}",
         "Steps": f"{plan['steps']:,} of {config['batch_size']} prompts, {learning}",

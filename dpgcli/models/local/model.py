@@ -7,56 +7,45 @@ import re
 import time
 from collections.abc import Callable
 from concurrent.futures import Executor
-from contextlib import AbstractContextManager, nullcontext
-from typing import Any, Self
+from functools import cache, partial
 
 import torch
 
-from dpgcli.engine.factory import context_length, make_engine
+from dpgcli.engine.factory import context_length
 from dpgcli.engine.job import Job
 from dpgcli.engine.padded import PaddedEngine
+from dpgcli.engine.repetition import RepetitionPenalty
 from dpgcli.errors import CallFailed, EmptyReply, TooLong
 from dpgcli.models.base import TEMPERATURE, THINKING_TOKENS, TOP_P, OnText, Reply, Request
 from dpgcli.models.budget import Usage
 from dpgcli.models.local import loading
 from dpgcli.models.local.chat import Chat
+from dpgcli.models.local.networks import Loaded
 from dpgcli.models.local.weights import INT8, Weights
 from dpgcli.models.thinking import remove_thinking
+from dpgcli.records import message_text
+from dpgcli.text import looping_phrase, words
 
 # The fields of a chat request that a local model honours, beside the sampling settings, or can ignore.
 _PARAMS = ("top_p", "stop", "enable_thinking", "user", "safety_identifier", "prompt_cache_key")
 SERVER_TEMPERATURE = 0.6  # in place of a provider's default, so that asking again gives another answer
+LOOP_CHECK_EVERY, LOOP_WINDOW = 16, 1024  # tokens
 
 
 class LocalModel:
     name, gives_logprobs, shares_device = "local", True, True
 
-    def __init__(
-        self,
-        network: Any,
-        weights: Weights,
-        compute: Executor,
-        usage: Usage,
-        mode: Callable[[], AbstractContextManager[None]] = nullcontext,
-    ) -> None:
-        """Every step runs inside `mode`, which lets two models share one network."""
-        self._mode = mode
+    def __init__(self, loaded: Loaded, weights: Weights, compute: Executor, usage: Usage) -> None:
+        network, self._engine, self._adapter = loaded
         self.chat = Chat(loading.load_tokenizer(weights))
+        self._token_text = cache(lambda token: self.chat.decode([token]))
         self._context = context_length(network)
         self._eos = {*loading.end_tokens(weights), self.chat.tokenizer.eos_token_id} - {None}
         self._precision = {} if isinstance(network, torch.nn.Module) else {"precision": INT8}
-        self._engine = make_engine(network)
         self._compute = compute
         self._usage = usage
         self._arrived: list[Job] = []
         self._pump: asyncio.Task[None] | None = None
-
-    @classmethod
-    def load(cls, weights: Weights, compute: Executor, usage: Usage) -> Self:
-        device = loading.pick_device()
-        if loading.uses_int8(weights, device):
-            return cls(loading.load_int8(weights), weights, compute, usage)
-        return cls(loading.load_network(weights, device).requires_grad_(False), weights, compute, usage)
 
     async def complete(self, request: Request, on_text: OnText | None = None) -> Reply:
         job, thinking = self.job(request)
@@ -66,6 +55,9 @@ class LocalModel:
             on_text(self.answer(job, request, thinking).rstrip("\ufffd"))
 
         started = time.monotonic()
+        if request.avoid_repeats:
+            job.penalties = RepetitionPenalty(self._token_text)
+        job.is_looping = partial(self._is_looping, request)
         await self.run(job, show if on_text else None)
         answer = self.answer(job, request, thinking)
         reply = Reply(
@@ -90,6 +82,14 @@ class LocalModel:
             raise EmptyReply("the model's thinking never ended" if reply.thought else "the reply is empty")
         return reply
 
+    def _is_looping(self, request: Request, tokens: list[int]) -> bool:
+        """Whether the reply keeps saying something that the user did not ask to have repeated."""
+        if len(tokens) % LOOP_CHECK_EVERY:
+            return False
+        phrase = looping_phrase(self.chat.decode(tokens[-LOOP_WINDOW:]))
+        asked = words(message_text(request.messages[-1])) if phrase else []
+        return bool(phrase) and not set(phrase) <= set(asked)
+
     def answer(self, job: Job, request: Request, thinking: bool) -> str:
         text = self.chat.decode([token for token in job.tokens if token not in self._eos])
         for stop in _stop_texts(request):
@@ -113,6 +113,7 @@ class LocalModel:
             self._eos,
             temperature if sampling.temperature is None else sampling.temperature,
             request.params.get("top_p", TOP_P),
+            adapter=self._adapter,
         )
         if sampling.seed is not None:
             job.draws = random.Random(json.dumps([sampling.seed, request.draw, prompt]))
@@ -152,13 +153,9 @@ class LocalModel:
         while busy or self._arrived:
             while self._arrived:
                 self._engine.add(self._arrived.pop(0))
-            busy = await asyncio.get_running_loop().run_in_executor(self._compute, self._step)
+            busy = await asyncio.get_running_loop().run_in_executor(self._compute, self._engine.step)
             if isinstance(self._engine, PaddedEngine):
                 await asyncio.sleep(0.02)  # let the rows that just ended bring their next calls to this batch
-
-    def _step(self) -> bool:
-        with self._mode():
-            return self._engine.step()
 
     async def close(self) -> None:
         await self.idle()
