@@ -123,6 +123,20 @@ class CompareOptions:
 
 
 @dataclass(frozen=True, kw_only=True)
+class GateOptions:
+    """A gate for CI"""
+
+    fail_below: float | None = option(
+        None,
+        "Exit with code 3 unless the 95% interval of each win rate or accuracy stays at or above this "
+        "percentage, even if every missing row is a loss.",
+        "RATE",
+        least=0,
+        most=100,
+    )
+
+
+@dataclass(frozen=True, kw_only=True)
 class OutputOptions:
     """Writing results"""
 
@@ -148,8 +162,8 @@ class SessionOptions:
     retries: int = option(6, "How often to try a failed remote call again.", least=0)
     param: Texts = option(
         [],
-        "An extra field for each request, such as reasoning_effort=low. Start it with responder:, policy: or "
-        "judge: to aim it at one role.",
+        "An extra field for each request, such as reasoning_effort=low. Start it with responder:, policy:, "
+        "judge: or proposer: to aim it at one role.",
         "KEY=VALUE",
     )
     header: Texts = option([], "An extra HTTP header. It can be aimed at a role too.", "'NAME: VALUE'")
@@ -167,6 +181,7 @@ class Settings(
     SamplingOptions,
     JudgeOptions,
     CompareOptions,
+    GateOptions,
     OutputOptions,
     SessionOptions,
 ):

@@ -60,7 +60,7 @@ class Loop:
         if config.decay:
             rate *= 1 - (1 - FINAL_RATE) * (step - 1) / self.steps
         outcome = _figures(everyone)
-        failure = outcome.get("error") if outcome.get("reward") is None else None
+        failure = outcome.get("error") if None in (outcome.get("reward"), outcome.get("baseline")) else None
         if not failure:
             measured, norm = self.learner.update(mine.samples, rate)
             learnt = {self.objective.measured: _mean(ranks.gather(measured)), "grad_norm": norm}
@@ -137,4 +137,5 @@ def _figures(everyone: list[RolloutBatch]) -> Json:
     names = dict.fromkeys(name for batch in everyone for name in batch.figures)
     errors = [error for batch in everyone for error in batch.errors]
     means = {name: _mean([batch.figures.get(name, []) for batch in everyone]) for name in names}
-    return {**means, "failed": len(errors), **({"error": errors[0]} if errors else {})}
+    rollouts = sum(batch.rollouts for batch in everyone)
+    return {**means, "rollouts": rollouts, "failed": len(errors), **({"error": errors[0]} if errors else {})}

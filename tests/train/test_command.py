@@ -1,6 +1,7 @@
 """`dpg train`, on a tiny model."""
 
 import json
+import shutil
 import signal
 import time
 import tomllib
@@ -38,6 +39,7 @@ def train(dpg, server, tiny_llama):
             "responder": server.model,
             "reward": "rewards:letters",
             "guard": False,
+            "test_prompts": 0,
             "max_rewrite_tokens": 6,
             "batch_size": 3,
             "steps": 4,
@@ -76,13 +78,18 @@ def wait_for(path, process):
 def test_reward_rises_and_the_folder_is_a_policy(dpg, server, train, tiny_llama):
     dpg(*train(steps=40, batch_size=6, eval_every=20, save_every=20, beta=0.01), "-o", "run")
     steps, evaluations = metrics(dpg, "run"), metrics(dpg, "run", "eval")
-    assert steps[0]["kl"] == 0 and sum(s["reward"] for s in steps[-5:]) > 2 * sum(
-        s["reward"] for s in steps[:5]
+    # Sampled rewards would mislead: early on, unusable rewrites earn the plain answer's high reward.
+    first, last = (sum(step["baseline"] for step in some) for some in (steps[:5], steps[-5:]))
+    assert (
+        steps[0]["kl"] == 0 and last > 2 * first and evaluations[-1]["reward"] > 2 * evaluations[0]["reward"]
     )
     best = [row["step"] for row in evaluations if row["best"]][-1]
     sample = next(row for row in dpg.read("run/samples.jsonl") if row["step"] == best > 0)
-    asked = dpg("derive", sample["prompt"], "--policy", "run", "--max-tokens", 6, "--no-guard", "--json").row
-    assert asked["derived_prompt"] == sample["derived_prompt"]
+    shared = shutil.copytree(dpg.folder / "run/policy", dpg.folder / "shared")
+    assert not any(b"Describe topic" in path.read_bytes() for path in shared.iterdir())
+    for policy in (dpg.folder / "run", shared):
+        asked = dpg("derive", sample["prompt"], "--policy", policy, "--max-tokens", 6, "--no-guard", "--json")
+        assert asked.row["derived_prompt"] == sample["derived_prompt"]
     assert list((dpg.folder / "run/tensorboard").iterdir())
     assert "greedy baseline" in dpg("report", "run", "--html", "run.html").out
     assert "<polyline" in (dpg.folder / "run.html").read_text()
@@ -159,7 +166,14 @@ def test_nan_rewards_are_left_out_and_repeated_failure_stops_with_a_checkpoint(d
 
 def test_sft_learns_its_pairs_and_warm_starts_remax(dpg, train):
     pairs = dpg.write("pairs.jsonl", [{"prompt": f"Topic {n}", "optimized_prompt": "abc"} for n in range(10)])
-    dpg(*train(objective="sft", data=pairs, steps=30, save_every=30), "-o", "sft")
+    told = dpg(*train(objective="sft", data=pairs, steps=30, save_every=30, test_prompts=2), "-o", "sft")
+    verdicts, unseen = dpg.read("sft/verdicts.jsonl"), [row["id"] for row in dpg.read("sft/test.jsonl")]
+    assert [(row["b"]["label"], row["id"]) for row in verdicts] == [
+        (rival, id) for rival in ("untrained", "plain") for id in unseen
+    ]
+    assert verdicts[0]["a"]["derived_prompt"] == "abc" != verdicts[0]["b"].get("derived_prompt")
+    assert verdicts[0]["a"]["response"].startswith("Final") and "is not recommended" in told.err
+    assert "on 2 prompts" in told.out
     first, last = metrics(dpg, "sft", "eval")
     assert last["loss"] < first["loss"] / 5
     dpg(*train(policy="sft", template=None, steps=1), "-o", "run")
@@ -177,7 +191,7 @@ def test_full_weights_load_with_plain_transformers(dpg, train, tiny_llama):
 def test_a_dry_run_counts_long_prompts_and_writes_nothing(dpg, server, train):
     data = dpg.write("q.txt", f"short\nbrief\n{'long ' * 300}")
     plan = dpg(*train(data=data), "--dry-run").out
-    assert "2 to train on, 0 held out; skipped: too_long 1" in plan
+    assert "2 to train on, 0 held out, 0 for the test; skipped: too_long 1" in plan
     assert not server.seen and not (dpg.folder / "dpg-run").exists()
 
 
@@ -185,8 +199,8 @@ def test_a_data_set_is_loaded_through_datasets(dpg, train):
     (dpg.folder / "set").mkdir()
     dpg.write("set/train.jsonl", [{"prompt": f"Topic {n}" if n else " "} for n in range(11)])
     assert (
-        "8 to train on, 2 held out; skipped: unreadable 1"
-        in dpg(*train(data="set"), "--dry-run", HF_HOME=str(dpg.folder / "hf")).out
+        "5 to train on, 2 held out, 3 for the test; skipped: unreadable 1"
+        in dpg(*train(data="set", test_prompts=None), "--dry-run", HF_HOME=str(dpg.folder / "hf")).out
     )
 
 
@@ -241,7 +255,8 @@ def test_a_run_that_did_not_help_says_so_and_its_files_can_be_shared(dpg, server
         "worse.py",
         "calls = []\ndef reward(prompts, _):\n    calls.append(1)\n    return [-len(calls)] * len(prompts)",
     )
-    error = dpg(*train(steps=1, reward="worse.py:reward"), "-o", "run").err
+    error = dpg(*train(steps=1, reward="worse.py:reward", test_prompts=3), "-o", "run").err
+    assert len(dpg.read("run/verdicts.jsonl")) == 6
     assert "did not help" in error and "--policy run" not in error
     assert (
         len(
