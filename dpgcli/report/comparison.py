@@ -11,7 +11,7 @@ from dpgcli.models.names import canonical
 from dpgcli.records import OTHER_SIDE
 from dpgcli.report import statistics
 from dpgcli.report.adjustment import adjusted_win_rate
-from dpgcli.report.contestants import Roster
+from dpgcli.report.contestants import Roster, quoted
 from dpgcli.report.data import Contestant, Matchup, Outcome, Standard
 from dpgcli.report.results import Agreement, Comparison, Counts
 from dpgcli.report.significance import Battles
@@ -107,7 +107,8 @@ def _never_applied(matchup: Matchup, roster: Roster) -> str | None:
         if reasons and None not in reasons:
             listed = ", ".join(f"{reason} {number:,}" for reason, number in reasons.most_common())
             rows = counted(reasons.total(), "row")
-            return f"{roster.name(side)} was never applied, and answered plainly on all of {rows} ({listed})"
+            name = quoted(roster.name(side))
+            return f"{name} was never applied, and answered plainly on all of {rows} ({listed})"
     return None
 
 

@@ -7,6 +7,7 @@ import numpy as np
 from dpgcli.records import Side
 from dpgcli.report.adjustment import nearly_always_more
 from dpgcli.report.comparison import battles_of, style_gaps_of, valid_outcomes
+from dpgcli.report.contestants import quoted
 from dpgcli.report.data import Matchup
 from dpgcli.report.results import Comparison
 from dpgcli.report.significance import ALPHA, Lead, leads
@@ -33,7 +34,8 @@ def conclude(comparison: Comparison, matchup: Matchup, lead: Lead, judge: str) -
 
 
 def _finding(c: Comparison, matchup: Matchup, judge: str) -> str:
-    neither = f"No winner between {c.a} and {c.b}"
+    a, b = quoted(c.a), quoted(c.b)
+    neither = f"No winner between {a} and {b}"
     if c.unreliable:
         return f"{neither}: {c.unreliable}" + ("" if judge in c.unreliable else f", with {judge} as judge")
     if not c.interval:
@@ -42,12 +44,12 @@ def _finding(c: Comparison, matchup: Matchup, judge: str) -> str:
     basis = f"on {prompts} ({_figures(c)}), as judged by {judge}"
     if c.winner:
         better, worse = ("more accurate", "less accurate") if c.rubric else ("better", "worse")
-        return f"{c.a} is {better if c.winner == 'a' else worse} than {c.b} {basis}"
+        return f"{a} is {better if c.winner == 'a' else worse} than {b} {basis}"
     (on_valid_rows,) = leads(battles_of(matchup).judged(), [(0, 1)])
     (at_worst,) = leads(battles_of(matchup), [(0, 1)])
     if c.unjudged or on_valid_rows.p_value <= ALPHA < at_worst.p_value:
         return f"{neither}: the missing verdicts could reverse the result {basis}"
-    sentence = f"{c.a} against {c.b} is too close to call {basis}"
+    sentence = f"{a} against {b} is too close to call {basis}"
     if c.interval[0] <= 50 <= c.interval[1]:
         return sentence
     # The interval alone would suggest a winner, so say why there is none.
@@ -78,7 +80,7 @@ def _caveats(c: Comparison, matchup: Matchup) -> Iterator[str]:
         yield f"repeats of a prompt count once ({c.n:,} verdicts in all)"
     if c.differing_prompts < c.prompts:
         yield f"the answers differed on {c.differing_prompts:,} of {counted(c.prompts, 'prompt')}"
-    for name, side in ((c.a, matchup.a), (c.b, matchup.b)):
+    for name, side in ((quoted(c.a), matchup.a), (quoted(c.b), matchup.b)):
         if plain := sum(bool(answer.fallback) for answer in side.answers.values()):
             yield f"{name} fell back to a plain answer on {plain:,} of {counted(len(side.answers), 'row')}"
     if c.judged_own_answers:
@@ -87,7 +89,10 @@ def _caveats(c: Comparison, matchup: Matchup) -> Iterator[str]:
 
 def _doubt_about_style(c: Comparison, matchup: Matchup, winner: Side) -> str | None:
     """Why style may explain the win, or None if the win survives the adjustment for it."""
-    adjusted, (name, sign) = c.length_adjusted_interval, (c.a, 1) if winner == "a" else (c.b, -1)
+    adjusted, (name, sign) = (
+        c.length_adjusted_interval,
+        (quoted(c.a), 1) if winner == "a" else (quoted(c.b), -1),
+    )
     if adjusted and (adjusted[0] > 50 if winner == "a" else adjusted[1] < 50):
         return None
     if (longer := (c.length_ratio or 1) ** sign) > NOTABLY_LONGER:

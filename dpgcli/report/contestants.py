@@ -90,6 +90,11 @@ def without_address(model: str) -> str:
     return re.split(r"@https?://", model)[0]
 
 
+def quoted(name: str) -> str:
+    """A name as it goes into a sentence, where `big, new` would read as two."""
+    return f'"{name}"' if "," in name else name
+
+
 def _shortened(text: str) -> str:
     line = " ".join(text.split())
     return line if len(line) <= 40 else f"{line[:37]}..."

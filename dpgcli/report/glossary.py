@@ -8,7 +8,7 @@ COLUMNS = {
     "Cost of 1,000": "What answering 1,000 prompts costs, without the judge.",
     "Median time": "Half of the answers took less than this.",
     "95th percentile": "All but the slowest one in twenty answers took less than this.",
-    "Not told apart from": "The ranks of the contestants from which the evidence cannot separate it.",
+    "Too close to": "The ranks of the contestants from which the evidence cannot separate it.",
     "Win rate": "The first side's wins plus half the ties. At 50% the two sides are even.",
     "Net": "Wins minus losses, in percentage points.",
     "Invalid": "The judge replied, but with no verdict that could be read.",

@@ -19,5 +19,9 @@ def as_markdown(report: Report) -> str:
     for table in tables(report):
         head, *body = (f"| {' | '.join(map(_text, row))} |" for row in (table.columns, *table.rows))
         rule = f"|---{'|--:' * (len(table.columns) - 1)}|"
-        blocks += [f"### {_text(table.title)}", "\n".join([head, rule, *body]), _text(table.note)]
+        blocks += [
+            f"### {_text(table.title)}",
+            "\n".join([head, rule, *body]),
+            _text(table.note or table.legend),
+        ]
     return "\n\n".join(filter(None, blocks)) + "\n"

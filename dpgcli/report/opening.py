@@ -1,6 +1,7 @@
 """The sentences that open a report, the same for the terminal, Markdown and HTML."""
 
 from dpgcli.judge.pairing import FEWEST_FOR_EXTRA_PAIRS
+from dpgcli.report.contestants import quoted
 from dpgcli.report.results import Comparison, Report
 from dpgcli.report.tables import money
 
@@ -48,4 +49,4 @@ def cost_sentence(comparison: Comparison, report: Report) -> str:
     else:
         mine, theirs = (money(None if one.mean_cost is None else 1000 * one.mean_cost) for one in (a, b))
         price = f"For 1,000 prompts that is {mine} against {theirs}"
-    return f"For each prompt, {a.label} takes {', '.join(parts)}. {price}."
+    return f"For each prompt, {quoted(a.label)} takes {', '.join(parts)}. {price}."

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from dpgcli.report import bradley_terry, statistics
 from dpgcli.report.adjustment import adjusted_quality
 from dpgcli.report.comparison import distrust, is_own_judge, style_gaps_of
-from dpgcli.report.contestants import Roster
+from dpgcli.report.contestants import Roster, quoted
 from dpgcli.report.data import Matchup
 from dpgcli.report.league import League
 from dpgcli.report.results import Accuracy, Comparison, RankedContestant, Ranking
@@ -121,10 +121,10 @@ def _cheapest(top: list[RankedContestant]) -> tuple[str | None, str | None]:
     if len(costs) == len(top) and len(set(costs.values())) > 1:
         name = min(costs, key=costs.__getitem__)
         price = f"{dollars(costs[name])} for 1,000 prompts" if costs[name] else "no charge"
-        return name, f"the cheapest of them is {_quoted(name)}, at {price}"
+        return name, f"the cheapest of them is {quoted(name)}, at {price}"
     if len(tokens) == len(top) and len(set(tokens.values())) > 1:
         name = min(tokens, key=tokens.__getitem__)
-        return name, f"the cheapest of them in tokens is {_quoted(name)}, at {tokens[name]:,.0f} a prompt"
+        return name, f"the cheapest of them in tokens is {quoted(name)}, at {tokens[name]:,.0f} a prompt"
     return None, None
 
 
@@ -132,12 +132,12 @@ def _finding(ranking: Ranking, judge: str, unreliable: str | None) -> str:
     field = counted(len(ranking.entries), "contestant")
     basis = f"on {counted(ranking.prompts, 'prompt')}, as judged by {judge}"
     if len(ranking.top) == 1:
-        return f"{_quoted(ranking.top[0])} ranks first of {field} {basis}, and is ahead of every other"
+        return f"{quoted(ranking.top[0])} is the best of {field} {basis}"
     if unreliable:
         return f"The order of the {field} {basis}, shows nothing: {unreliable}"
     if len(ranking.top) == len(ranking.entries):
         return f"The {field} cannot be told apart {basis}"
-    named = [_quoted(label) for label in ranking.top[:MOST_NAMED]]
+    named = [quoted(label) for label in ranking.top[:MOST_NAMED]]
     if more := len(ranking.top) - len(named):
         named.append(f"{more} more")
     listed = f"{', '.join(named[:-1])} and {named[-1]}"
@@ -156,8 +156,3 @@ def _caveats(league: League) -> Iterator[str]:
 
 def _rests_on_style(comparison: Comparison | None, label: str) -> bool:
     return bool(comparison and comparison.length_may_explain and label in (comparison.a, comparison.b))
-
-
-def _quoted(label: str) -> str:
-    """A label such as `big, new` would read as two in a list."""
-    return f'"{label}"' if "," in label else label

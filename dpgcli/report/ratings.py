@@ -7,7 +7,7 @@ import numpy as np
 
 from dpgcli.report import statistics
 from dpgcli.report.comparison import distrust, is_own_judge
-from dpgcli.report.contestants import Roster
+from dpgcli.report.contestants import Roster, quoted
 from dpgcli.report.data import Marks, Matchup, Outcome, RatingSet
 from dpgcli.report.results import Accuracy, RatingSummary
 from dpgcli.report.statistics import Floats, Interval, prompt_means, win_interval
@@ -63,9 +63,9 @@ def _clauses(a: Accuracy, ratings: RatingSet, judge: str) -> Iterator[str]:
     if a.interval:
         rate = f"{a.accuracy:.1f}% of {counted(a.prompts, 'prompt')}"
         interval = f"95% interval {a.interval[0]:.1f} to {a.interval[1]:.1f}"
-        yield f"{a.label} is right on {rate} ({interval}), as judged by {judge}"
+        yield f"{quoted(a.label)} is right on {rate} ({interval}), as judged by {judge}"
     else:
-        yield f"{a.label} has no valid grade from {judge}"
+        yield f"{quoted(a.label)} has no valid grade from {judge}"
     if a.unreliable:
         yield f"do not rely on it, since {a.unreliable}"
     if ratings.unjudged:

@@ -39,11 +39,10 @@ def build_report(data: ReportData, fail_below: float | None = None) -> Report:
     matchups = [*data.matchups.values(), *paired_matchups(graded)]
     leagues = find_leagues(matchups, roster)
     extra = {matchup for league in leagues for matchup in league.extra_matchups}
-    titles = titles_of([matchup for matchup in matchups if matchup not in extra], roster)
-    comparisons = {
-        one: measure(one, title, roster) for one, title in titles.items() if isinstance(one, Matchup)
-    }
-    accuracies = {one: measure_accuracy(one, titles_of(graded, roster)[one], roster) for one in graded}
+    headline = [matchup for matchup in matchups if matchup not in extra]
+    titles = titles_of(headline, roster) | titles_of(graded, roster)
+    comparisons = {one: measure(one, titles[one], roster) for one in headline}
+    accuracies = {one: measure_accuracy(one, titles[one], roster) for one in graded}
 
     # Every claim that one contestant is better than another is tested here, and corrected for all the others.
     compared, only_ranked = corrected(

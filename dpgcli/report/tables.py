@@ -19,6 +19,7 @@ class Table(NamedTuple):
     columns: list[str]
     rows: list[list[str]]
     note: str = ""
+    legend: str = ""  # for the views that do not explain every column, as the page does
 
 
 def tables(report: Report) -> list[Table]:
@@ -49,11 +50,11 @@ def _count(amount: int) -> str:
     return number(amount or None, ",")
 
 
-def _table(title: str, rows: Iterable[Row], note: str = "") -> Table:
+def _table(title: str, rows: Iterable[Row], note: str = "", legend: str = "") -> Table:
     """The rows as a table, less the columns that are empty in all of them."""
     listed = list(rows)
     columns = [name for name in (listed[0] if listed else ()) if any(row[name] != EMPTY for row in listed)]
-    return Table(title, columns, [[row[name] for name in columns] for row in listed], note)
+    return Table(title, columns, [[row[name] for name in columns] for row in listed], note, legend)
 
 
 def _ranking(ranking: Ranking, is_one_of_several: bool) -> Table:
@@ -68,12 +69,14 @@ def _ranking(ranking: Ranking, is_one_of_several: bool) -> Table:
             "Cost of 1,000": money(entry.cost_per_1000),
             "Median time": number(entry.median_seconds, ".2f", " s"),
             "95th percentile": number(entry.p95_seconds, ".2f", " s"),
-            "Not told apart from": _ranges(sorted(ranks[label] for label in entry.tied_with)),
+            "Too close to": _ranges(sorted(ranks[label] for label in entry.tied_with)),
         }
 
     title = f"Ranking by {without_address(ranking.judge)}" if is_one_of_several else "Ranking"
-    note = "" if ranking.rubric else "Quality is the chance of beating another contestant picked at random."
-    return _table(title, map(row, ranking.entries), note)
+    legend = "" if ranking.rubric else "Quality is the chance of beating another contestant picked at random."
+    if any(entry.tied_with for entry in ranking.entries):
+        legend += " The last column lists the ranks from which the evidence cannot separate it."
+    return _table(title, map(row, ranking.entries), legend=legend.strip())
 
 
 def _ranges(places: list[int]) -> str:
@@ -131,7 +134,9 @@ def _verdicts(comparisons: list[Comparison]) -> Iterator[Table]:
         }
         for c in comparisons
     )
-    yield _table("Verdicts", verdicts, "Win rate is wins plus half the ties. Net is wins minus losses.")
+    yield _table(
+        "Verdicts", verdicts, legend="Win rate is wins plus half the ties. Net is wins minus losses."
+    )
     biases = (
         {
             "": c.title,

@@ -70,5 +70,5 @@ def _print(report: Report) -> None:
         for row in table.rows:
             drawn.add_row(*map(text, row))
         console.print(text(f"\n{table.title}", "bold"), drawn)
-        if table.note:
-            console.print(text(table.note, "dim"))
+        if remark := table.note or table.legend:
+            console.print(text(remark, "dim"))
