@@ -10,10 +10,10 @@ jobs:
     runs-on: ubuntu-latest
     steps:
       - uses: actions/checkout@v4
-        with: {fetch-depth: 0}
+        with: {fetch-depth: 0, submodules: true}
       - uses: actions/setup-python@v5
         with: {python-version: "3.12"}
-      - run: pip install dpgcli
+      - run: pip install ./vendor/dpg  # wherever you keep a checkout of dpg
       - run: git show "origin/$GITHUB_BASE_REF:system.txt" > current.txt
       - name: Compare the new system message with the current one
         env:
