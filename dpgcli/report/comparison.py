@@ -42,10 +42,20 @@ def style_gaps_of(matchup: Matchup) -> Floats:
     return valid
 
 
+def marked_share(matchup: Matchup) -> float:
+    """The share of the pairs that a person has marked so far.
+
+    Identical answers tie without a mark. Only this share of them counts, or they would swamp the marks.
+    """
+    marked = sum(not outcome.identical for outcome in valid_outcomes(matchup.outcomes))
+    return marked / (marked + matchup.unjudged) if matchup.unjudged else 1.0
+
+
 def measure(matchup: Matchup, title: str, roster: Roster) -> Comparison:
     """Everything about a comparison except who won, which depends on the rest of the report."""
     valid, standard = valid_outcomes(matchup.outcomes), matchup.standard
-    counts = _counts(matchup.outcomes, matchup.unjudged)
+    share = marked_share(matchup)
+    counts = _counts(matchup.outcomes, share)
     position = statistics.position([outcome.rounds for outcome in valid])
     length_ratio, longer_win_rate = (None, None) if standard.rubric else _length_figures(matchup, valid)
     adjusted = None if standard.rubric else _adjusted(matchup, valid, counts)
@@ -75,7 +85,7 @@ def measure(matchup: Matchup, title: str, roster: Roster) -> Comparison:
         mean_reward=mean_reward,
         reward_gain=reward_gain,
         judge_cost=matchup.judge_cost,
-        categories={name or "(none)": _counts(some) for name, some in sorted(categories.items())}
+        categories={name or "(none)": _counts(some, share) for name, some in sorted(categories.items())}
         if any(categories)
         else {},
         judged_own_answers=any(is_own_judge(standard, side) for side in (matchup.a, matchup.b)),
@@ -117,19 +127,14 @@ def _arrays(outcomes: Sequence[Outcome]) -> tuple[Ints, Floats]:
     return prompts, np.array([SCORES.get(outcome.winner, np.nan) for outcome in outcomes], np.float64)
 
 
-def _weights(valid: Sequence[Outcome], unjudged: int) -> Floats:
-    """Each prompt counts once. If only a share of the pairs is marked, that share of the free ties counts."""
-    weights = prompt_weights(_arrays(valid)[0])
-    if unjudged:
-        identical = np.array([outcome.identical for outcome in valid], bool)
-        marked = len(valid) - identical.sum()
-        weights[identical] *= marked / (marked + unjudged)
-    return weights
+def _weights(valid: Sequence[Outcome], share_marked: float) -> Floats:
+    is_identical = np.array([outcome.identical for outcome in valid], bool)
+    return prompt_weights(_arrays(valid)[0]) * np.where(is_identical, share_marked, 1.0)
 
 
-def _counts(outcomes: Sequence[Outcome], unjudged: int = 0) -> Counts:
+def _counts(outcomes: Sequence[Outcome], share_marked: float) -> Counts:
     count, valid = Counter(outcome.winner for outcome in outcomes), valid_outcomes(outcomes)
-    weighted = weighted_counts(_arrays(valid)[1], _weights(valid, unjudged))
+    weighted = weighted_counts(_arrays(valid)[1], _weights(valid, share_marked))
     rate = statistics.win_rate(*weighted)
     return Counts(
         n=len(valid),
@@ -169,7 +174,7 @@ def _adjusted(matchup: Matchup, valid: list[Outcome], counts: Counts) -> tuple[f
     fitted = adjusted_win_rate(prompts[differ], scores[differ], style_gaps_of(matchup)[differ])
     if not (fitted and counts.interval and counts.win_rate is not None):
         return None
-    weights = _weights(valid, matchup.unjudged)
+    weights = _weights(valid, marked_share(matchup))
     share = float(weights[differ].sum() / weights.sum())
     rate, low, high = (50 + (value - 50) * share for value in (fitted[0], *fitted[1]))
     if share < 1:  # that share is an estimate too, so the interval is no narrower than the unadjusted one

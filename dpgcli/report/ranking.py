@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from dpgcli.report import bradley_terry, statistics
 from dpgcli.report.adjustment import adjusted_quality
-from dpgcli.report.comparison import distrust, is_own_judge, style_gaps_of
+from dpgcli.report.comparison import distrust, is_own_judge, marked_share, style_gaps_of, valid_outcomes
 from dpgcli.report.contestants import Roster, quoted
 from dpgcli.report.data import Matchup
 from dpgcli.report.league import League
@@ -41,9 +41,9 @@ def rank(
     unreliable = distrust(standard, position, any(lead.p_value <= ALPHA for lead in leads))
     beats = _who_beats_whom(league, comparisons, () if unreliable else leads)
     order = sorted(range(len(names)), key=lambda index: -round(standings[index].quality, 6))
-    entries = []
+    entries, told_apart = [], beats | beats.T
     for index in order:
-        tied = [names[other] for other in order if other != index and not (beats | beats.T)[index, other]]
+        tied = [names[other] for other in order if other != index and not told_apart[index, other]]
         entries.append(_entry(names[index], standings[index], tied, roster))
     top = [entry for entry, index in zip(entries, order, strict=True) if not beats[:, index].any()]
     is_trusted = not unreliable and not any(matchup.unjudged for matchup in league.matchups)
@@ -71,11 +71,20 @@ def _by_accuracy(names: list[str], accuracies: Mapping[str, Accuracy]) -> list[_
 
 
 def _by_verdicts(league: League) -> list[_Standing]:
-    battles = league.battles.judged()
+    kept = np.concatenate([_counted_outcomes(matchup) for matchup in league.matchups])
+    battles = league.battles.judged().where(kept)
     fit = bradley_terry.fit(battles)
-    adjusted = adjusted_quality(battles, np.concatenate([style_gaps_of(one) for one in league.matchups]))
+    adjusted = adjusted_quality(
+        battles, np.concatenate([style_gaps_of(one) for one in league.matchups])[kept]
+    )
     columns = fit.quality.tolist(), map(tuple, fit.intervals.tolist()), fit.scores.tolist(), adjusted
     return [_Standing(*row) for row in zip(*columns, strict=True)]
+
+
+def _counted_outcomes(matchup: Matchup) -> NDArray[np.bool_]:
+    """Which valid outcomes go into the fit: all, unless a person has marked only a share of the pairs."""
+    is_identical = np.array([outcome.identical for outcome in valid_outcomes(matchup.outcomes)], bool)
+    return ~is_identical | (is_identical.cumsum() <= max(1, marked_share(matchup) * is_identical.sum()))
 
 
 def _who_beats_whom(

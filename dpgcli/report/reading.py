@@ -47,7 +47,9 @@ def read_record(row: Json, file: str = "") -> Verdict | Rating | Answer:
     if "rubric" not in row and not row.get("error") and row.get("winner") not in get_args(Winner):
         raise InputError(f"the winner is not one of {', '.join(get_args(Winner))}")
     try:
-        names = {name: str(row[name]) for name in ("id", "category") if row.get(name) is not None}
+        names = {
+            name: "" if row[name] is None else str(row[name]) for name in ("id", "category") if name in row
+        }
         prompt = _prompt_validator().validate_python(row | names | {"reference": ""})
         return from_json(Rating, row, prompt) if "rubric" in row else from_json(Verdict, row, prompt)
     except ValidationError as error:

@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from dpgcli.report.statistics import Floats, Ints, prompt_means
 
@@ -32,8 +33,10 @@ class Battles:
         return int(max(self.a.max(initial=1), self.b.max(initial=1))) + 1
 
     def judged(self) -> "Battles":
-        known = ~np.isnan(self.score)
-        return Battles(self.a[known], self.b[known], self.prompt[known], self.score[known])
+        return self.where(~np.isnan(self.score))
+
+    def where(self, kept: NDArray[np.bool_]) -> "Battles":
+        return Battles(self.a[kept], self.b[kept], self.prompt[kept], self.score[kept])
 
 
 class Lead(NamedTuple):

@@ -94,7 +94,9 @@ def test_one_mark_beside_many_automatic_ties_is_one_mark():
         row.unjudged = 58
     c = only(rows)
     assert c["winner"] is None and "unfinished, with 58 rows still to mark" in c["conclusion"]
-    assert c["interval"][0] < 40 and c["interval"][1] > 70
+    for low, high in (c["interval"], summarize(rows)["ranking"][0]["interval"]):
+        assert low < 40 and high > 70
+    assert "no valid verdict from human; the judging is unfinished" in only(rows[1:])["conclusion"]
 
 
 def test_twenty_wins_of_twenty_leave_the_adjusted_interval_wide():

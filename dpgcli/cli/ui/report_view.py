@@ -12,9 +12,10 @@ from dpgcli.report.curves import chart_lines
 from dpgcli.report.markdown import as_markdown
 from dpgcli.report.opening import sentences
 from dpgcli.report.results import Report
-from dpgcli.report.tables import tables
+from dpgcli.report.tables import Table, tables
 
 GATE_FAILED = 3  # the exit code
+_NARROWEST_LABEL = 10
 
 
 def print_report(report: Report, view: Literal["text", "json", "markdown"]) -> None:
@@ -36,8 +37,8 @@ def exit_if_unmet(report: Report) -> None:
 
 
 def _print(report: Report) -> None:
+    import rich.table
     from rich import box
-    from rich.table import Column, Table
     from rich.text import Text
 
     def text(content: str, style: str = "") -> Text:
@@ -56,10 +57,10 @@ def _print(report: Report) -> None:
         )
     for table in tables(report):
         columns = [
-            Column(text(name), justify="right" if at else "left", overflow="fold")
-            for at, name in enumerate(table.columns)
+            rich.table.Column(text(name), justify="right" if at else "left", overflow="fold", width=width)
+            for at, (name, width) in enumerate(zip(table.columns, _widths(table, console.width), strict=True))
         ]
-        drawn = Table(
+        drawn = rich.table.Table(
             *columns,
             box=box.SIMPLE_HEAD,
             show_edge=False,
@@ -72,3 +73,14 @@ def _print(report: Report) -> None:
         console.print(text(f"\n{table.title}", "bold"), drawn)
         if remark := table.note or table.legend:
             console.print(text(remark, "dim"))
+
+
+def _widths(table: Table, screen: int) -> list[int | None]:
+    """Column widths that wrap headings and labels before figures. None leaves a width to Rich."""
+    label, *columns = zip(table.columns, *table.rows, strict=True)
+    gaps = 2 * len(columns)
+    tight = [max(map(len, [*heading.split(), *cells])) for heading, *cells in columns]
+    fits_as_it_is = sum(max(map(len, column)) for column in (label, *columns)) + gaps <= screen
+    if fits_as_it_is or sum(tight) + gaps + _NARROWEST_LABEL > screen:
+        return [None] * len(table.columns)
+    return [None, *tight]
