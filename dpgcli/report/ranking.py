@@ -84,7 +84,9 @@ def _by_verdicts(league: League) -> list[_Standing]:
 def _counted_outcomes(matchup: Matchup) -> NDArray[np.bool_]:
     """Which valid outcomes go into the fit: all, unless a person has marked only a share of the pairs."""
     is_identical = np.array([outcome.identical for outcome in valid_outcomes(matchup.outcomes)], bool)
-    return ~is_identical | (is_identical.cumsum() <= max(1, marked_share(matchup) * is_identical.sum()))
+    most = max(1, int(marked_share(matchup) * is_identical.sum()))
+    kept: NDArray[np.bool_] = ~is_identical | (is_identical.cumsum() <= most)
+    return kept
 
 
 def _who_beats_whom(
