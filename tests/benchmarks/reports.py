@@ -60,7 +60,12 @@ def large():
             print(f"{contestants} contestants, {number + 1:,} prompts, with the page: {timing}", flush=True)
 
 
-def contestants(concurrency=64, delay=0.2, prompts=300):
+def contestants():
+    for concurrency in (16, 64):
+        compare_twelve(concurrency)
+
+
+def compare_twelve(concurrency, delay=0.2, prompts=300):
     """Four models under three system messages. The ideal keeps `concurrency` calls under way throughout."""
     with scratch() as folder, served(delay) as url:
         name = write_rows(folder / "p.jsonl", [{"prompt": f"Describe topic {n}"} for n in range(prompts)])
@@ -70,7 +75,8 @@ def contestants(concurrency=64, delay=0.2, prompts=300):
         files = [file.read_text().splitlines() for file in (folder / "out").glob("*.jsonl")]
         calls = sum(not call["cached"] for file in files for row in file for call in json.loads(row)["calls"])
     ideal = calls * delay / concurrency
-    print(f"{calls:,} calls: {timing}, {timing.wall / ideal:.2f} times the ideal of {ideal:.1f} s")
+    ratio = f"{timing.wall / ideal:.2f} times the ideal of {ideal:.1f} s"
+    print(f"{calls:,} calls, {concurrency} at once: {timing}, {ratio}", flush=True)
 
 
 def rendering():
