@@ -25,6 +25,7 @@ from dpgcli.records import Json
 from dpgcli.train import data
 from dpgcli.train.hostfile import hosts
 from dpgcli.train.memory import Setup, estimate, fit_to_memory
+from dpgcli.train.reward import reward_name
 from dpgcli.train.settings import ADJUSTABLE, TrainSettings, configure
 
 
@@ -102,11 +103,14 @@ def _frozen_models(config: TrainSettings) -> tuple[Any, Any]:
     responder = reward = None
     if config.objective == "sft":
         return responder, reward
-    if names_function(config.reward):
-        FunctionJudge(config.reward)  # raises if it cannot be loaded
-    else:
-        name = config.reward.removeprefix("reward:").removeprefix("hf:")
+    judge = reward_name(config.reward)
+    if names_function(judge):
+        FunctionJudge(judge)  # raises if it cannot be loaded
+    elif judge.startswith("reward:"):
+        name = judge.removeprefix("reward:").removeprefix("hf:")
         reward = loading.skeleton(_local(f"hf:{name}", "the reward"), "AutoModelForSequenceClassification")
+    elif (spec := names.parse(judge, "judge")).kind == "local":  # a chat model
+        reward = loading.skeleton(locate(spec.model))
     if config.responder:
         spec = names.parse(config.responder, "responder", for_role(config, ("responder",)))
         if spec.kind == "local":
