@@ -3,6 +3,7 @@
 import asyncio
 import gc
 from dataclasses import replace
+from types import SimpleNamespace
 
 import pytest
 import torch
@@ -19,7 +20,8 @@ from dpgcli.models.local.reward import RewardModel
 from dpgcli.records import Prompt
 from dpgcli.train import memory, worker
 from dpgcli.train.packing import Sample, packs
-from dpgcli.train.settings import TrainSettings
+from dpgcli.train.plan import new_plan
+from dpgcli.train.settings import TrainSettings, configure
 from dpgcli.train.trained_network import checkpoint_layers, with_new_lora
 from tests.engine.test_engines import alone, finish
 from tests.support import shapes, tiny
@@ -65,6 +67,22 @@ def measured_peak(network, tokens, predicted):
 )
 def test_the_readmes_run_is_fitted_to_the_card(readme_run, gigabytes, chosen):
     assert fitted(readme_run, gigabytes) == chosen
+
+
+def test_the_plan_stores_what_it_chose_for_the_gpu_that_it_found(readme_run, tmp_path, monkeypatch):
+    for name, network in (("policy", readme_run.policy), ("reward", readme_run.reward)):
+        network.config.save_pretrained(tmp_path / name)
+    tiny.tokenizer().save_pretrained(tmp_path / "policy")
+    (tmp_path / "data.txt").write_text("Describe tea\nDescribe rice\n")
+    monkeypatch.setenv("DPG_DEVICE", "cuda:1")
+    monkeypatch.setenv("DPG_DTYPE", "bfloat16")
+    cards = [SimpleNamespace(total_memory=size * GB) for size in (80, 22)]
+    monkeypatch.setattr(torch.cuda, "get_device_properties", cards.__getitem__)
+    monkeypatch.setattr(torch.cuda, "device_count", cards.__len__)
+    given = {"policy": tmp_path / "policy", "reward": tmp_path / "reward", "data": tmp_path / "data.txt"}
+    given["reward"] = f"reward:{given['reward']}"
+    row = new_plan(configure(given), given).row
+    assert row["config"]["gradient_checkpointing"] and 19 < row["memory_gb"] <= row["available_gb"] == 22
 
 
 def test_the_users_own_settings_stand_and_few_prompts_keep_the_batch_small(readme_run):
