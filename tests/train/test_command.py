@@ -264,3 +264,10 @@ def test_a_run_that_did_not_help_says_so_and_its_files_can_be_shared(dpg, server
         )
         == 1
     )
+
+
+def test_a_chat_model_is_a_reward_for_weights(dpg, server, train):
+    server.script = lambda seen: "[[A]]" if seen.text.startswith("[User Question]") else None
+    told = dpg(*train(reward=server.model, criteria="Be brief", steps=2, test_prompts=3), "-o", "run")
+    assert all(0 <= row["reward"] <= 1 for row in metrics(dpg, "run")) and "on 3 prompts" in told.out
+    assert {row["criteria"] for row in dpg.read("run/verdicts.jsonl")} == {"Be brief"}
