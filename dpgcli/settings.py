@@ -60,15 +60,18 @@ class ResponderOptions:
         None, "A system message for every prompt. @FILE reads it from a file.", "TEXT", short="-s"
     )
     shots: int | None = option(
-        None, "How many derived prompts to use. Default: 1, or 2 for best and 4 for vote.", least=1, most=16
+        None,
+        "How many derived prompts to use. Default: 1, or 2 for best and up to 8 for vote.",
+        least=1,
+        most=16,
     )
     chooser: str | None = option(
         None,
         "The judge that picks the answer for --method best. Default: the least repetitive answer.",
         "JUDGE",
     )
-    example_as: Literal["message", "turns"] = option(
-        "message", "Show the example inside one message, as the paper does, or as earlier turns of the chat."
+    example_as: Literal["message", "turns"] | None = option(
+        None, "Show the example inside one message, as the paper does, or as earlier turns. Default: message."
     )
     example_tokens: int | None = option(None, "Maximum tokens in an example's answer.", least=1)
     rounds: int = option(1, "Rounds of feedback for --method self-refine.", least=1, most=10)

@@ -6,8 +6,9 @@ SAMPLE = 20_000  # characters of a text that `words` reads
 # A loop is the same words at least this many times in a row, over at least this many words in all.
 LOOP_TIMES, LOOP_WORDS = 3, 60
 
-UNSPACED = re.compile("[\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af]")
-_WORD = re.compile(r"[^\W_]+")
+_UNSPACED_LETTERS = "\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af"
+UNSPACED = re.compile(f"[{_UNSPACED_LETTERS}]")
+_WORD = re.compile(rf"[{_UNSPACED_LETTERS}]+|[^\W_{_UNSPACED_LETTERS}]+")
 _ITEM_NUMBER = re.compile(r"^[ #*]{0,8}\d+[.)]", re.M)
 _NUMBER = re.compile(r"(?<![\w.])-?\d[\d,]*(?:\.\d+)?")
 _STATED_ANSWER = re.compile(

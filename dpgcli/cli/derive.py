@@ -20,7 +20,9 @@ from dpgcli.settings import (
 class DeriveOptions(PromptInput):
     """Rewriting"""
 
-    style: str = option("dpg", "The method that the rewrite is for: dpg, bpo or pas.", "NAME")
+    style: str = option(
+        "dpg", "The method that the rewrite is for: dpg, bpo, pas, or rephrase for vote.", "NAME"
+    )
 
 
 @command(

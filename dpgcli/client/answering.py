@@ -135,7 +135,7 @@ def most_calls(answerer: Answerer) -> int:
     settings, options = answerer.settings, answerer.method.options
     if "rounds" in options:
         return 1 + 2 * settings.rounds
-    return 1 + 2 * (settings.shots or 1) if answerer.rewriter else 1
+    return 1 + 2 * (settings.shots or answerer.method.shots) if answerer.rewriter else 1
 
 
 def answer_signature(answerer: Answerer) -> Json:

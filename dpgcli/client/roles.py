@@ -17,7 +17,7 @@ from dpgcli.judge.reliability import DEFAULT_JUDGE, known_weakness
 from dpgcli.judge.reward import RewardJudge
 from dpgcli.judge.sheet import SheetJudge
 from dpgcli.methods.registry import METHODS, Method, find_method
-from dpgcli.methods.rewriter import STYLES, Rewriter, Style
+from dpgcli.methods.rewriter import SORTING_STYLE, STYLES, Rewriter, Style
 from dpgcli.methods.run import Answerer
 from dpgcli.models import catalog
 from dpgcli.models.base import Model, Sampling
@@ -55,8 +55,9 @@ class Roles:
         return self.session.model(name or DEFAULT_LOCAL, "responder")
 
     def rewriter(
-        self, style: str, reuses: tuple[str | None, ...] = (), by_responder: bool = False
+        self, style: str, reuses: tuple[str | None, ...] = (), by_responder: bool = False, sorts: bool = True
     ) -> Rewriter:
+        """Unless `sorts` is off, the guard has an untrained policy say what kind of request it has."""
         if style not in STYLES:
             raise InputError(f"no style {style!r}. The styles are: {', '.join(STYLES)}")
         name = None if by_responder else self.policy_name
@@ -65,9 +66,10 @@ class Roles:
             if (model := rewriting_model(name))
             else self.session.model(self.responder().name, "responder", "policy")
         )
-        return Rewriter(
-            policy, style_for(style, self.settings, name), self.sampling, self.settings.guard, reuses
-        )
+        chosen = style_for(style, self.settings, name)
+        if chosen is STYLES["dpg"] and self.settings.guard and sorts:
+            chosen = SORTING_STYLE
+        return Rewriter(policy, chosen, self.sampling, self.settings.guard, reuses)
 
     def answerers(self, names: list[str], patience: float | None = None) -> list[Answerer]:
         """An answerer for each method. A trained policy, or a column of rewrites, serves one style alone."""

@@ -26,8 +26,25 @@ _AFTERWORD = re.compile(
 )
 _QUOTES = {'"': '"', "\u201c": "\u201d", "\u00ab": "\u00bb", "\u300c": "\u300d", "**": "**", "'": "'"}
 
+_CLOSING = r'[^"]*+(?:"[^"]*+"[^"]*+)*?"[ \t]*\n'
+_ANSWER_BEGINS = r"\n#+ ?(?:Refined )?(?:Answer|Response|Explanation):"
 # Ends a reply that was started with an open quotation mark: its partner ends a line, or an answer begins.
-QUOTE_CLOSED = r'\A[^"]*+(?:"[^"]*+"[^"]*+)*?"[ \t]*\n|\n#+ ?(?:Refined )?(?:Answer|Response|Explanation):'
+QUOTE_CLOSED = rf"\A{_CLOSING}|{_ANSWER_BEGINS}"
+
+EXACT_KINDS = ("maths", "code", "format")
+_KIND = re.compile(
+    rf"(?:{_MARKS}kind{_MARKS}:)?{_MARKS}(open|maths?|code|format){_MARKS}\.?(?:\r?\n|\Z)\s*", re.I
+)
+# Ends a reply that starts with the kind of request: there is no rewrite to come, or it is complete.
+SORTED = rf'\A\W*(?:{"|".join(EXACT_KINDS)})\b|\A[^"]*+"{_CLOSING}|{_ANSWER_BEGINS}|\n### Question:'
+
+
+def extract_kind(reply: str) -> tuple[str, str]:
+    """The kind of request that the reply opens with, or `open` if it names none, and the rest of it."""
+    if not (stated := _KIND.match(text := reply.strip())):
+        return "open", text
+    kind = stated[1].lower()
+    return "maths" if kind == "math" else kind, text[stated.end() :].partition("\n### Question:")[0]
 
 
 def extract_rewrite(reply: str, original: str, opened: bool = False) -> str:

@@ -13,23 +13,20 @@ from dpgcli.records import Example, Message, Prompt
 from dpgcli.runner import gather
 from dpgcli.text import fill
 
-_OPTIONS = ("shots", "example_as", "example_tokens")
+EXAMPLE_OPTIONS = ("shots", "example_as", "example_tokens")
 # A full stop that does not just number a list's item, or another script's.
 _SENTENCE_END = re.compile(
     r"(?:(?<!^\d)(?<!^\d\d)[.!?][\"')*]*(?=\s|\Z)|[\u3002\uff01\uff1f\u0964\u061f])", re.M
 )
 
 
-@method("pas+icl", "Like dpg, with the prompt and its hints as the example's question.", "pas", _OPTIONS)
-@method("bpo+icl", "Like dpg, with a BPO-style rewrite as the example's question.", "bpo", _OPTIONS)
-@method(
-    "dpg", "Answer a rewrite of the prompt, then use that as an example for the original.", "dpg", _OPTIONS
-)
+@method("pas+icl", "Answer the prompt with hints, then show that as an example.", "pas", EXAMPLE_OPTIONS)
+@method("bpo+icl", "Answer a BPO-style rewrite, then show that as an example.", "bpo", EXAMPLE_OPTIONS)
 async def in_context(run: Run, prompt: Prompt) -> Reply:
-    derived = await run.derive_several(run.settings.shots or 1)
+    derived = await run.derive_several(run.shots)
     examples = await demonstrate(run, prompt, derived)
     closing = run.answerer.rewriter.style.closing if run.answerer.rewriter else ""
-    return await run.answer(with_examples(prompt, examples, run.settings.example_as, closing))
+    return await run.answer(with_examples(prompt, examples, run.settings.example_as or "message", closing))
 
 
 async def demonstrate(run: Run, prompt: Prompt, derived: list[str]) -> list[Example]:

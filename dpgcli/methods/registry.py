@@ -21,6 +21,7 @@ class Method:
     steps: Steps
     style: str | None  # the kind of rewrite that it asks the policy for
     options: tuple[str, ...]  # those that only some methods use
+    shots: int  # how many derived prompts it uses, unless --shots says
     any_request: bool  # whether it can take a request with tools, images or a response format
 
 
@@ -32,10 +33,11 @@ def method(
     summary: str,
     style: str | None = None,
     options: tuple[str, ...] = (),
+    shots: int = 1,
     any_request: bool = False,
 ) -> Callable[[Steps], Steps]:
     def register(steps: Steps) -> Steps:
-        METHODS[name] = Method(name, summary, steps, style, options, any_request)
+        METHODS[name] = Method(name, summary, steps, style, options, shots, any_request)
         return steps
 
     return register

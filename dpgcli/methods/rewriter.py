@@ -5,8 +5,7 @@ from typing import NamedTuple
 
 from dpgcli.errors import CallFailed, EmptyReply, TooLong
 from dpgcli.methods import templates
-from dpgcli.methods.extraction import QUOTE_CLOSED, extract_rewrite
-from dpgcli.methods.guard.prompts import reason_to_skip
+from dpgcli.methods.extraction import EXACT_KINDS, QUOTE_CLOSED, SORTED, extract_kind, extract_rewrite
 from dpgcli.methods.guard.rewrites import echoes, rejection_reason, with_material
 from dpgcli.models.base import Model, Reply, Request, Sampling
 from dpgcli.models.trace import Trace, Watcher
@@ -14,7 +13,7 @@ from dpgcli.records import Derivation, Message, Prompt, Rewrite, message_text
 from dpgcli.text import fill
 
 REWRITE_TOKENS = 80  # typical, for dry runs
-HISTORY_CHARACTERS = 6000  # of the latest turns, shown to the policy
+HISTORY_CHARACTERS = 6000  # of the latest turns, or of the system message, shown to the policy
 
 
 class Style(NamedTuple):
@@ -26,13 +25,21 @@ class Style(NamedTuple):
     raw: bool = False  # the template is the model's whole input, with no chat template around it
     closing: str = ""  # a learnt text for the final step, in place of `templates.WITH_EXAMPLE`
 
+    @property
+    def sorts(self) -> bool:
+        """Whether the policy first says what kind of request it has."""
+        return self.start == templates.SORT_START
+
     def request(self, prompt: Prompt, sampling: Sampling = Sampling()) -> Request:
-        text = fill(self.template, prompt=prompt.prompt)
-        if history := _recent_turns(prompt):  # it goes just before the paragraph that holds the prompt
-            at = self.template.rfind("\n\n", 0, self.template.index("{prompt}"))
-            at = 0 if at < 0 else at + 2
-            text = text[:at] + fill(templates.HISTORY, history=history) + text[at:]
-        ending = QUOTE_CLOSED if self.start else ""
+        background = ""
+        if self.sorts and prompt.system:
+            background = fill(templates.SYSTEM, system=prompt.system[:HISTORY_CHARACTERS])
+        if history := _recent_turns(prompt):
+            background += fill(templates.HISTORY, history=history)
+        at = self.template.rfind("\n\n", 0, self.template.index("{prompt}"))
+        at = 0 if at < 0 else at + 2  # the start of the paragraph that holds the prompt
+        text = self.template[:at] + background + fill(self.template[at:], prompt=prompt.prompt)
+        ending = SORTED if self.sorts else QUOTE_CLOSED if self.start else ""
         messages = [Message(role="user", content=text)]
         return Request(
             messages, sampling, raw=self.raw, typical_tokens=REWRITE_TOKENS, start=self.start, until=ending
@@ -40,13 +47,16 @@ class Style(NamedTuple):
 
     def read(self, prompt: Prompt, reply: Reply, guarded: bool) -> tuple[str | None, str | None]:
         """The derived prompt in the policy's reply, and the reason if it cannot be used."""
-        text = extract_rewrite(reply.text, prompt.prompt, opened=reply.continued and bool(self.start))
+        kind, text = extract_kind(reply.text) if self.sorts else ("open", reply.text)
+        if kind in EXACT_KINDS:
+            return None, kind
+        text = extract_rewrite(text, prompt.prompt, opened=reply.continued and self.start.endswith('"'))
         if not any(map(str.isalnum, text)):
             return None, "empty"
         derived = f"{prompt.prompt}\n\n{text}" if self.name == "pas" else text
         if reply.estimated or not guarded:
             return derived, None
-        if echoes(self.template, prompt.prompt, text):
+        if echoes(self.template.partition("\n\n### Question:")[0], prompt.prompt, text):
             return derived, "echo"
         if reply.cut_off and reply.text.endswith(text):  # a cut in what follows the rewrite does it no harm
             return derived, "cut_off"
@@ -57,7 +67,10 @@ STYLES = {
     "dpg": Style("dpg", templates.DERIVE, templates.DERIVE_START),
     "bpo": Style("bpo", templates.BPO, templates.BPO_START),
     "pas": Style("pas", templates.PAS, templates.PAS_START),
+    "rephrase": Style("rephrase", templates.REPHRASE, templates.REPHRASE_START),
 }
+# What the guard asks for in place of the paper's style, unless the policy was trained or given a template.
+SORTING_STYLE = Style("dpg", templates.SORT_AND_DERIVE, templates.SORT_START)
 
 
 @dataclass(frozen=True)
@@ -82,7 +95,7 @@ class Rewriter:
             trace.calls += prompt.rewrite.calls
             return self._adopt(prompt, prompt.rewrite)
         blank = Rewrite(None, self.style.name, self.policy.name)
-        if reason := reason_not_to_rewrite(prompt, self.guarded):
+        if reason := reason_to_pass_through(prompt):
             return replace(blank, fallback=reason)
         request = self.style.request(prompt, self.sampling)
         if shot:
@@ -104,7 +117,7 @@ class Rewriter:
         given = replace(given, style=self.style.name)
         if given.error or (given.fallback and (self.guarded or not given.derived_prompt)):
             return given
-        derived, reason = given.derived_prompt, reason_not_to_rewrite(prompt, self.guarded)
+        derived, reason = given.derived_prompt, reason_to_pass_through(prompt)
         if derived and self.guarded and not reason:
             derived, reason = check_rewrite(prompt, derived)
         return replace(given, derived_prompt=derived, fallback=reason or (None if derived else "empty"))
@@ -115,9 +128,9 @@ def check_rewrite(prompt: Prompt, derived: str) -> tuple[str, str | None]:
     if reason := rejection_reason(prompt.prompt, derived, bool(_recent_turns(prompt))):
         return derived, reason
     whole = with_material(prompt.prompt, derived)
-    return whole, None if whole == derived else rejection_reason(
-        prompt.prompt, whole, bool(prompt.history)
-    )  # it may be a copy now
+    if whole == derived:
+        return whole, None
+    return whole, rejection_reason(prompt.prompt, whole, bool(prompt.history))  # it may be a copy now
 
 
 def reason_to_pass_through(prompt: Prompt) -> str | None:
@@ -128,10 +141,6 @@ def reason_to_pass_through(prompt: Prompt) -> str | None:
     if request.get("response_format", {"type": "text"}) != {"type": "text"}:
         return "response_format"
     return "attachment" if any(part.get("type") != "text" for part in prompt.parts) else None
-
-
-def reason_not_to_rewrite(prompt: Prompt, guarded: bool) -> str | None:
-    return reason_to_pass_through(prompt) or (reason_to_skip(prompt.prompt) if guarded else None)
 
 
 def _recent_turns(prompt: Prompt) -> str:

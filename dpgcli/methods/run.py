@@ -66,6 +66,10 @@ class Run:
     def settings(self) -> Settings:
         return self.answerer.settings
 
+    @property
+    def shots(self) -> int:
+        return self.settings.shots or self.answerer.method.shots
+
     async def finish(self) -> Reply:
         """Run the method, and put its answer into the record."""
         try:
@@ -127,10 +131,14 @@ class Run:
 
     async def answer(self, message: str | list[Message] | None = None, **changes: Any) -> Reply:
         """The last call, whose reply is the user's answer and is streamed to them."""
+        self.lift_deadline()
+        return await self.ask("answer", message, **changes)
+
+    def lift_deadline(self) -> None:
+        """From here on, falling back to the plain answer would be no quicker than going on."""
         if self._deadline:
             self._deadline.reschedule(None)
         self._deadline = None
-        return await self.ask("answer", message, **changes)
 
     @property
     def sampling(self) -> Sampling:

@@ -17,6 +17,40 @@ DERIVE = (
 # keeps them to a question, and its partner shows where the rewrite ends.
 DERIVE_START = '### Refined Question: "'
 
+# The default. It is DERIVE after a first step, in which the policy says what kind of request it has. The
+# examples keep a small policy to the form, and to the user's language.
+SORT_AND_DERIVE = (
+    "### Instruction: Say which kind of request the last question below is.\n"
+    "- maths: it asks for a calculation, a proof or the solution of a puzzle.\n"
+    "- code: it asks for source code, a query or a command.\n"
+    "- format: it limits the length or fixes the form of the answer, or asks to translate, correct, reword, "
+    "extract or classify something that it gives.\n"
+    "- open: it asks for an explanation, advice, ideas or a piece of writing, and sets no limit.\n"
+    "Only if it is open, go on to provide a more comprehensive, easily understandable, and answerable "
+    "version of it, in its own language. Ensure that necessary contextual information is added during the "
+    "rewrite, but do not limit the understanding and response to the question. Do not answer it and do not "
+    "explain.\n\n"
+    "### Question: Why is the sea salty? Keep it under 30 words.\n### Kind: format\n\n"
+    "### Question: ¿Por qué el mar es salado?\n### Kind: open\n"
+    '### Refined Question: "¿Por qué el mar es salado, de dónde procede la sal y por qué unos mares son más '
+    'salados que otros?"\n\n'
+    "### Question: Wie sortiere ich ein Array in Java?\n### Kind: code\n\n"
+    "### Question: Fix the grammar of this sentence.\n\nHe go home early.\n### Kind: format\n\n"
+    "### Question: A shirt costs 20 euros after a 20% discount. What did it cost before?\n"
+    "### Kind: maths\n\n"
+    "### Question: Write a note to thank my neighbour.\n### Kind: open\n"
+    '### Refined Question: "Write a warm note to thank my neighbour, with a specific reason for my thanks '
+    'and an offer to return the favour."\n\n'
+    "### Question: Réponds par un seul mot : de quelle couleur est le ciel ?\n### Kind: format\n\n"
+    "### Question: Какую базу данных выбрать для блога?\n### Kind: open\n"
+    '### Refined Question: "Какую базу данных выбрать для блога, чем различаются основные варианты и от '
+    'чего зависит выбор?"\n\n'
+    "### Question: Sort these into fruit and vegetables: pear, leek, plum\n### Kind: format\n\n"
+    "### Question: Sell me a bicycle in a slogan short enough for a badge.\n### Kind: format\n\n"
+    "### Question: {prompt}"
+)
+SORT_START = "### Kind:"
+
 EXAMPLE = "### Question: {derived_prompt}\n\n### Response: {derived_response}\n\n"
 WITH_EXAMPLE = (
     "Given the above Question and Response as an example, emulate the way it responds to the question "
@@ -28,6 +62,24 @@ WITH_EXAMPLES = (
     "to reply to the following question:\n\n"
     "### Question: {prompt}"
 )
+
+# A derived prompt as a guide to the original. A responder that can be handed its own thinking gets THOUGHT
+# there. Any other gets GUIDED, which has no words of its own that could change the answer's language.
+THOUGHT = (
+    "A fuller way to put this request: {derived_prompt}\n\n"
+    "I should give an accurate, specific and complete answer to exactly what was asked, in the user's "
+    "language, making each point once."
+)
+GUIDED = "{derived_prompt}\n\n{prompt}"
+
+REPHRASE = (
+    "### Instruction: Ask the question below again in other words, in its own language. Keep every fact, "
+    "number and condition in it. Do not answer it. Return only the new question.\n\n"
+    "### Question: {prompt}"
+)
+REPHRASE_START = '### Rephrased Question: "'
+IN_OTHER_WORDS = "{prompt}\n\nIn other words: {derived_prompt}"
+WORK_IT_OUT = '{prompt}\n\nWork it out step by step, and end with a line that starts with "Answer:".'
 
 # In the manner of BPO (Cheng et al., 2023) and PAS (Zheng et al., 2024), whose own models are fine-tuned.
 BPO = (
@@ -57,3 +109,5 @@ HISTORY = (
     "The question below is the user's next message. Your version must make sense without the "
     "conversation.\n\n"
 )
+# Shown to a policy that says what kind of request it has.
+SYSTEM = "### Rules for every answer, whose limits on length or form count too:\n\n{system}\n\n"

@@ -68,6 +68,7 @@ class Request:
     usable: Callable[[Reply], bool] | None = None  # a reply that fails this is not stored or replayed
     start: str = ""  # the reply's first words, for a model that can continue them
     until: str = ""  # a regular expression that ends a continued reply once it is found there
+    thought: str = ""  # stands as the model's own thinking, for a model that `takes_thought`
     avoid_repeats: bool = False  # steer away from repeated phrases, which only a model in this process can
     choices: tuple[str, ...] = ()  # give the log-probability of each as the next token, and stop
 
@@ -91,6 +92,11 @@ class Model(Protocol):
     @property
     def shares_device(self) -> bool:
         """Whether it computes in this process, where its calls are batched."""
+        ...
+
+    @property
+    def takes_thought(self) -> bool:
+        """Whether it can be handed a request's `thought`."""
         ...
 
     async def complete(self, request: Request, on_text: OnText | None = None) -> Reply:

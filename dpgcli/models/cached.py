@@ -51,10 +51,12 @@ class CachedModel:
         cache: ReplyCache,
         identity: list[str],
         int8_identity: list[str] | None = None,
+        takes_thought: bool = False,
     ) -> None:
         self.spec = spec
         self.name = spec.name
         self.gives_logprobs = self.shares_device = spec.kind == "local"
+        self.takes_thought = takes_thought
         self._start = start
         self._cache = cache
         self._identities = [identity, *filter(None, [int8_identity])]
@@ -98,7 +100,7 @@ class CachedModel:
     def _key(self, identity: list[str], request: Request, temperature: float | None) -> bytes:
         sampling = request.sampling
         # The messages decide how a reply is started, so a remote model's key can do without it.
-        local = {"start": request.start, "until": request.until, "avoid_repeats": request.avoid_repeats}
+        local = {name: getattr(request, name) for name in ("start", "until", "thought", "avoid_repeats")}
         return key_of(
             model=identity,
             messages=request.messages,

@@ -14,7 +14,15 @@ from dpgcli.models.budget import Budget, RowPacer, Usage
 from dpgcli.models.cache import Store, cache_path
 from dpgcli.models.cached import CachedModel, ReplyCache
 from dpgcli.models.dry_run import Estimator
-from dpgcli.models.local.weights import INT8, Checkpoint, Weights, is_downloaded, locate
+from dpgcli.models.local.weights import (
+    INT8,
+    THOUGHT_FAMILIES,
+    Checkpoint,
+    Weights,
+    family,
+    is_downloaded,
+    locate,
+)
 from dpgcli.models.remote.rate_limiter import RateLimiter
 from dpgcli.models.role_options import for_role
 from dpgcli.settings import SessionOptions
@@ -119,7 +127,8 @@ class Session:
 
         identity = [*weights.identity, "reward"] if scorer else weights.identity
         int8_identity = [*identity, INT8] if weights.may_use_int8 else None
-        return CachedModel(spec, start, self._cache, identity, int8_identity)
+        takes_thought = family(weights.base) in THOUGHT_FAMILIES and not spec.params.get("enable_thinking")
+        return CachedModel(spec, start, self._cache, identity, int8_identity, takes_thought)
 
     def _remote(self, spec: names.Spec) -> CachedModel:
         async def start() -> Backend:

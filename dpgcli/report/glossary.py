@@ -37,7 +37,6 @@ COLUMNS = {
 }
 
 _FALLBACKS = {
-    "exact": "the request has one right answer or a fixed form",
     "format": "the prompt dictates the form of the reply",
     "maths": "the prompt is a maths problem",
     "code": "the prompt holds or asks for code",

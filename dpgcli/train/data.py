@@ -13,7 +13,7 @@ from dpgcli.errors import InputError, require_extra
 from dpgcli.files.fields import Fields
 from dpgcli.files.prompts import Prompts
 from dpgcli.judge.function import names_function
-from dpgcli.methods.rewriter import Style, reason_not_to_rewrite
+from dpgcli.methods.rewriter import Style, reason_to_pass_through
 from dpgcli.records import Prompt, Rewrite
 from dpgcli.settings import Settings
 from dpgcli.train.settings import TrainSettings
@@ -43,7 +43,7 @@ def load(config: TrainSettings, style: Style, chat: "Chat | None" = None, contex
     limit = min(config.max_prompt_tokens, context - config.max_rewrite_tokens)
     with_system = system_setter(config.system, Settings(encoding=config.encoding))
     for prompt in map(with_system, given := _prompts(config)):
-        reason = reason_not_to_rewrite(prompt, config.guard and config.objective != "sft")
+        reason = reason_to_pass_through(prompt)
         if chat and config.objective == "sft":
             rewrite = (
                 prompt.rewrite.derived_prompt

@@ -22,7 +22,6 @@ from dpgcli.models.local.placement import GB
 from dpgcli.models.local.weights import Weights, locate
 from dpgcli.models.role_options import for_role
 from dpgcli.records import Json
-from dpgcli.train.reward import reward_name
 from dpgcli.train import data
 from dpgcli.train.hostfile import hosts
 from dpgcli.train.memory import Setup, estimate, fit_to_memory

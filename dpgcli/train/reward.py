@@ -4,8 +4,8 @@ import json
 import math
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import TYPE_CHECKING
 
-from dpgcli.client.roles import Roles
 from dpgcli.errors import CallFailed, InputError
 from dpgcli.judge.base import Judge, ScoringJudge, judge_pair
 from dpgcli.judge.function import names_function
@@ -16,6 +16,9 @@ from dpgcli.records import Answer
 from dpgcli.runner import gather_limited
 from dpgcli.train.length_control import flaw, shorten
 from dpgcli.train.settings import TrainSettings
+
+if TYPE_CHECKING:  # the GPU checks use `Reward` without the packages that reading files needs
+    from dpgcli.client.roles import Roles
 
 TIE = 0.5
 _OUTCOMES = {"a": 1.0, "tie": TIE, "b": 0.0}
@@ -124,7 +127,7 @@ def _lowered(score: Score, value: float, cause: str) -> Score:
     return replace(score, value=max(value, score.plain), reason=reason)
 
 
-def make_reward(roles: Roles, config: TrainSettings) -> Reward:
+def make_reward(roles: "Roles", config: TrainSettings) -> Reward:
     if config.reward.partition(":")[0] in ("human", "sheet"):
         raise InputError(
             "a person cannot be the reward: training needs thousands of verdicts, and needs them at once. "

@@ -31,6 +31,7 @@ from dpgcli.train import memory
 from dpgcli.train.learner import Learner
 from dpgcli.train.objectives import ReMax
 from dpgcli.train.ranks import SingleProcess
+from dpgcli.train.reward import Reward
 from dpgcli.train.rollout import Rollouts
 from dpgcli.train.settings import TrainSettings
 from dpgcli.train.trained_network import TrainedNetwork
@@ -92,7 +93,7 @@ async def run_steps(config, ranks, answer_length):
     rewriter = Rewriter(sampler, style, Sampling(), guarded=False, reuses=(None,))
     answerer = Answerer(find_method("derived"), responder, rewriter, settings)
     judge = RewardJudge(session.reward_model(config.reward))
-    objective = ReMax(Rollouts(sampler, style, answerer, judge, config))
+    objective = ReMax(Rollouts(sampler, style, answerer, Reward(judge, length_control=False), config))
     seconds, peak = [], 0
     for step in range(1, STEPS + 1):
         started = time.monotonic()

@@ -39,6 +39,8 @@ def beside_trl(folder, policy, reward, prompts, batch, steps, rewrite_tokens, an
         "guard": False,
         "samples": SAMPLES,
         "held_out": 0,
+        "test_prompts": 0,
+        "length_control": False,
         "batch_size": batch,
         "steps": steps,
         "max_rewrite_tokens": rewrite_tokens,

@@ -1,8 +1,8 @@
 import pytest
+from dpgcli.methods.guard.prompts import reason_to_skip
 from hypothesis import given
 from hypothesis import strategies as st
 
-from dpgcli.methods.guard.prompts import reason_to_skip
 from dpgcli.methods.guard.rewrites import rejection_reason, with_material
 from dpgcli.methods.in_context import whole_sentences
 from tests.support.server import Say

@@ -18,6 +18,8 @@ _DOING = {
     "derive": "Deriving a prompt",
     "demonstrate": "Answering the derived prompt",
     "draft": "Drafting",
+    "guided": "Answering, guided by the derived prompt,",
+    "vote": "Answering a rephrasing",
     "feedback": "Reviewing the draft",
     "revise": "Revising",
     "answer": "Answering",
@@ -31,17 +33,21 @@ class PromptWatch(Watcher):
         self._stream = stream
         self._live: Live | None = None
         self._doing = ""
+        self._drafting = False
         self._pieces = Pieces()
         # Text in a pipe cannot be taken back, and a lone </think> turns all before it into thinking.
         # So a pipe is streamed to only by a responder that has just replied without any.
         self._safe_to_pipe = False
 
     def step(self, name: str, model: str) -> OnText | None:
+        if name == "guided" and self._drafting:  # beside the draft, which stays on show
+            return None
+        self._drafting = name == "draft" and self._progress and self._stream
         self._doing = terminal.inert(f"{_DOING.get(name, 'Working')} with {model}")
         if self._progress or (self._stream and sys.stdout.isatty() and name == "answer"):
             self._show("")
         streamed = name == "answer" and self._stream
-        if streamed and sys.stdout.isatty():
+        if self._drafting or (streamed and sys.stdout.isatty()):
             return self._show
         return self._pipe if streamed and self._safe_to_pipe else None
 
@@ -52,9 +58,11 @@ class PromptWatch(Watcher):
 
     def replied(self, name: str, reply: Reply) -> None:
         self._safe_to_pipe = name != "derive" and not reply.thought
-        if name == "demonstrate" and self._show_example:
+        if name == "draft" and self._drafting:
+            self._show("")
+        if name in ("demonstrate", "guided") and self._show_example:
             self.close()
-            terminal.say(f"Example answer: {reply.text}\n")
+            terminal.say(f"{'Guided' if name == 'guided' else 'Example'} answer: {reply.text}\n")
 
     def show_result(self, record: Record) -> None:
         assert isinstance(record, Derivation)

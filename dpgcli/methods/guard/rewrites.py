@@ -41,6 +41,7 @@ _OPTIONS = re.compile(
     r"(?:^[ \t]{0,8}(?:\(?(?:[A-Za-z]|\d\d?)[.)]|[-*\u2022])[ \t].*(?:\n|\Z)){2,}", re.MULTILINE
 )
 _QUOTED = re.compile('"([^"]{1,20000})"|\u201c([^\u201c\u201d]{1,20000})\u201d')
+_LITERAL = re.compile(r"\{\{[^{}\n]{1,80}\}\}|\$?\{\w{1,80}\}|https?://[^\s<>\"]*[\w/]", re.ASCII)
 _INTRODUCED = re.compile(r"[:\uff1a]\s(.*)|\n\s*\n(.*)|[.?]\n(.*)", re.DOTALL)
 
 
@@ -53,7 +54,7 @@ def rejection_reason(original: str, rewrite: str, has_history: bool = False) -> 
         return "refusal"
     if repetition(after) > max(0.4, repetition(before)):
         return "loop"
-    if _changes_script(original, rewrite):
+    if changes_script(original, rewrite):
         return "language"
     asked, kept = _subject(before), _subject(after)
     if (
@@ -84,14 +85,15 @@ def _subject(text: list[str]) -> set[str]:
     return {word[:4] for word in text if word not in _COMMON and (len(word) > 2 or UNSPACED.search(word))}
 
 
-def _changes_script(original: str, rewrite: str) -> bool:
+def changes_script(original: str, rewrite: str) -> bool:
     before, after = (
         Counter(unicodedata.name(char, "?").split()[0] for char in text[:1000] if char.isalpha())
         for text in (original, rewrite)
     )
-    return any(
-        count > before.total() / 3 and after[name] < after.total() / 10 for name, count in before.items()
-    )
+    # Latin letters turn up in any language, as in "什么是API", so they decide only where they are alone.
+    others = [name for name, count in before.items() if name != "LATIN" and count > before.total() / 5]
+    kept = sum(after[name] for name in others or before)
+    return bool(before) and kept < after.total() / 10
 
 
 def _asks(text: str) -> bool:
@@ -117,9 +119,10 @@ def _is_answer(original: str, rewrite: str, before: list[str], after: list[str])
 
 
 def with_material(original: str, rewrite: str) -> str:
-    """`rewrite`, followed word for word by any code, options or passage of the prompt that it lacks."""
+    """`rewrite`, followed word for word by any code, options, link, placeholder or passage that it lost."""
     spans = [found.span() for pattern in (_FENCED, _OPTIONS) for found in pattern.finditer(original)]
     spans += [found.span() for found in _QUOTED.finditer(original) if len(words(found[0])) >= 8]
+    spans += [found.span() for found in _LITERAL.finditer(original)]
     # What follows a colon or the first line, if it is a text in its own right.
     if (rest := _INTRODUCED.search(original)) and len(words(rest[rest.lastindex or 0])) >= 12:
         spans.append(rest.span(rest.lastindex or 0))

@@ -55,6 +55,9 @@ class Chat:
             text = message_text(request.messages[-1]) + request.start
             bos = self.tokenizer.bos_token
             return self.encode(text, add_special=not (bos and text.startswith(bos))), False
+        if request.thought:
+            text = self.render(request.messages, thinking=True)
+            return self.encode(f"{text}<think>\n{self.as_text(request.thought)}\n</think>\n"), False
         text = self.render(request.messages, thinking=bool(request.params.get("enable_thinking")))
         thinking = text.rstrip().endswith("<think>")
         if thinking and request.start:

@@ -33,7 +33,7 @@ LOOP_CHECK_EVERY, LOOP_WINDOW = 16, 1024  # tokens
 
 
 class LocalModel:
-    name, gives_logprobs, shares_device = "local", True, True
+    name, gives_logprobs, shares_device, takes_thought = "local", True, True, False
 
     def __init__(self, loaded: Loaded, weights: Weights, compute: Executor, usage: Usage) -> None:
         network, self._engine, self._adapter = loaded

@@ -19,6 +19,8 @@ _GOOD_IN_INT8 = {
     "huggingfacetb/smollm2-1.7b-instruct",
     "huggingfacetb/smollm3-3b",
 }
+# Models that can think or not, and that were measured to answer better from a thought written for them.
+THOUGHT_FAMILIES = ("smollm3",)
 _HASH_UP_TO = 64 * 2**20  # larger weight files are told apart by size and time
 
 
@@ -66,6 +68,15 @@ def locate(name: str) -> Weights:
         return Weights(_checkpoint(base)[0], checkpoint)
     except InputError as error:
         raise InputError(f"the adapter {name} needs its base model, but {error}") from None
+
+
+def family(checkpoint: Checkpoint) -> str | None:
+    """The checkpoint's `model_type`. One that cannot be read is reported when the model is loaded."""
+    config = _hub_config(checkpoint.source) if checkpoint.revision else Path(checkpoint.source, "config.json")
+    try:
+        return str(json.loads(config.read_bytes())["model_type"])
+    except (OSError, ValueError, KeyError, TypeError):
+        return None
 
 
 def download(checkpoint: Checkpoint) -> Path:

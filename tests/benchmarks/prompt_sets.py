@@ -1,0 +1,59 @@
+"""The public prompts on which the methods are measured.
+
+A hash of its id puts each prompt on one side for good. The methods were chosen on the even ones, and the
+odd ones, which these functions return, were kept for the figures.
+"""
+
+import hashlib
+import json
+from pathlib import Path
+
+from tests.benchmarks.harness import DATA
+from tests.support.command import rows_of
+
+LONGEST = 1500  # characters
+# How many open prompts come from each source.
+OPEN = {"oasst, not English": 35, "oasst": 25, "arena": 35, "self-instruct": 40, "dolly": 15}
+
+
+def read(name):
+    text = (DATA / "prompts" / name).read_text()
+    return rows_of(text) if name.endswith(".jsonl") else json.loads(text)
+
+
+def _all_prompts():
+    for row in read("oasst_first_turn.jsonl"):
+        yield row["id"], row["prompt"], "oasst" if row["category"] == "en" else "oasst, not English"
+    for row in read("arena_hard.jsonl"):
+        yield row["uid"], row["prompt"], "arena"
+    for row in read("dolly_eval.json"):
+        if not row["context"]:
+            yield f"dolly-{row['idx']}", row["instruction"], "dolly"
+    for row in read("self_instruct_eval.json"):
+        yield row["id"], "\n\n".join(filter(None, [row["instruction"], row["context"]])), "self-instruct"
+
+
+def labelled():
+    """The held-out prompts whose kind is clear, in the order of their hashes."""
+    kinds = json.loads(Path(__file__).with_name("prompt_kinds.json").read_text())
+    kind_of = {start: kind for kind in ("open", "maths", "code", "format") for start in kinds[kind].split()}
+    hashed = sorted((hashlib.sha256(str(one[0]).encode()).hexdigest(), *one) for one in _all_prompts())
+    return [
+        {"id": digest[:8], "prompt": prompt, "category": source, "kind": kind_of[digest[:8]]}
+        for digest, _, prompt, source in hashed
+        if int(digest[-1], 16) % 2 and len(prompt) <= LONGEST and digest[:8] in kind_of
+    ]
+
+
+def open_prompts():
+    """150 open prompts. Any first part of the list is a random sample of it."""
+    rows = [row for row in labelled() if row["kind"] == "open"]
+    chosen = [
+        row for source, count in OPEN.items() for row in [r for r in rows if r["category"] == source][:count]
+    ]
+    return sorted(chosen, key=lambda row: row["id"][::-1])
+
+
+def open_and_exact():
+    """100 open prompts, and 100 that are maths, code or strict about their form."""
+    return open_prompts()[:100] + [row for row in labelled() if row["kind"] != "open"][:100]
