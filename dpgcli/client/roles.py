@@ -51,7 +51,7 @@ class Roles:
     def responder(self) -> Model:
         name = self.settings.responder or os.environ.get("DPG_RESPONDER")
         if not name:
-            self.observer.notify(f"Using {DEFAULT_LOCAL}, a small local model (free; 0.7 GB).")
+            self.observer.notify(f"Using {DEFAULT_LOCAL}, a local model (free; 6.2 GB on disk).")
         return self.session.model(name or DEFAULT_LOCAL, "responder")
 
     def rewriter(

@@ -2,9 +2,10 @@
 
 from dpgcli.errors import CallFailed
 from dpgcli.methods import templates
+from dpgcli.methods.extraction import EXACT_KINDS
 from dpgcli.methods.guard.rewrites import changes_script, is_refusal
 from dpgcli.methods.registry import method
-from dpgcli.methods.run import Run
+from dpgcli.methods.run import Fallback, Run
 from dpgcli.models.base import Reply
 from dpgcli.records import Prompt
 from dpgcli.runner import gather
@@ -28,7 +29,13 @@ async def best(run: Run, prompt: Prompt) -> Reply:
 
 
 async def choose_among(run: Run, prompt: Prompt, shots: int) -> Reply:
-    derived = await run.derive_several(shots)
+    try:
+        derived = await run.derive_several(shots)
+    except Fallback as reason:
+        if str(reason) in EXACT_KINDS:
+            raise
+        # A choice between two answers is still worth having, so the prompt stands in for its rewrite.
+        derived, run.record.fallback = [prompt.prompt], None
     run.lift_deadline()
     plain, *guided = await gather([run.ask("draft"), *(_guided(run, prompt, one) for one in derived)])
     assert plain
@@ -52,7 +59,7 @@ async def _guided(run: Run, prompt: Prompt, derived: str) -> Reply | None:
             thought = fill(templates.THOUGHT, derived_prompt=derived)
             return await run.ask("guided", thought=thought, avoid_repeats=True)
         message = fill(templates.GUIDED, derived_prompt=derived, prompt=prompt.text)
-        return await run.ask("guided", message, avoid_repeats=True)
+        return await run.ask("guided", None if derived == prompt.prompt else message, avoid_repeats=True)
     except CallFailed:
         return None
 

@@ -45,6 +45,8 @@ SORT_AND_DERIVE = (
     "### Question: Какую базу данных выбрать для блога?\n### Kind: open\n"
     '### Refined Question: "Какую базу данных выбрать для блога, чем различаются основные варианты и от '
     'чего зависит выбор?"\n\n'
+    "### Question: 什么是黑洞？\n### Kind: open\n"
+    '### Refined Question: "什么是黑洞，它是怎样形成的，科学家又是如何观测到它的？"\n\n'
     "### Question: Sort these into fruit and vegetables: pear, leek, plum\n### Kind: format\n\n"
     "### Question: Sell me a bicycle in a slogan short enough for a badge.\n### Kind: format\n\n"
     "### Question: {prompt}"

@@ -14,7 +14,7 @@ from dpgcli.models.prices import FREE, Price, listed_price
 from dpgcli.models.role_options import RoleOptions
 from dpgcli.records import Json
 
-DEFAULT_LOCAL = "HuggingFaceTB/SmolLM2-360M-Instruct"
+DEFAULT_LOCAL = "HuggingFaceTB/SmolLM3-3B"
 OPENAI_URL = "https://api.openai.com/v1"
 
 _SERVER = re.compile(r"(.*?)@(https?://.*)", re.IGNORECASE | re.DOTALL)

@@ -94,11 +94,10 @@ def _config(base: Checkpoint) -> Any:
 
 
 def uses_int8(weights: Weights, device: torch.device) -> bool:
-    """Whether to generate with int8 weights. AMX processors are faster in bfloat16, and ARM is untried."""
+    """Whether to generate with int8 weights. ARM processors are untried, so they do not."""
     if os.environ.get("DPG_DTYPE") == INT8:
         return True
     suits_cpu = torch.backends.cpu.get_cpu_capability() in ("AVX2", "AVX512")
-    suits_cpu = suits_cpu and not torch.cpu._is_amx_tile_supported()
     return (
         weights.may_use_int8
         and device.type == "cpu"
