@@ -1,4 +1,4 @@
-"""What the guard decides on public data. It calls no model.
+"""Which rewrites the guard rejects, on BPO's data. It calls no model.
 
 python -m tests.benchmarks.guard [tuning]
 
@@ -10,10 +10,8 @@ import random
 import sys
 from collections import Counter
 
-from dpgcli.guard.prompts import reason_to_skip
-from dpgcli.guard.rewrites import objection
-
-from tests.benchmarks.harness import DATA, half
+from dpgcli.methods.guard.rewrites import rejection_reason
+from tests.benchmarks.harness import DATA
 
 
 def show(title, reasons):
@@ -28,15 +26,12 @@ def main(tuning):
     rewrites = [row["optimized_prompt"] for row in rows]
     order = random.Random(0).sample(range(len(rows)), len(rows))
     others = dict(zip(order, order[1:] + order[:1], strict=True))
-    show("real rewrites rejected", list(map(objection, prompts, rewrites)))
+    show("real rewrites rejected", list(map(rejection_reason, prompts, rewrites)))
     show(
-        "shuffled rewrites rejected", [objection(prompts[n], rewrites[other]) for n, other in others.items()]
+        "shuffled rewrites rejected",
+        [rejection_reason(prompts[n], rewrites[other]) for n, other in others.items()],
     )
-    show("answers rejected", list(map(objection, prompts, (row["good_res"] for row in rows))))
-    show("GSM8K answered plainly", [reason_to_skip(row["question"]) for row in half("gsm8k", tuning)])
-    show(
-        "Dolly answered plainly", [reason_to_skip(row["instruction"]) for row in half("dolly_train", tuning)]
-    )
+    show("answers rejected", list(map(rejection_reason, prompts, (row["good_res"] for row in rows))))
 
 
 if __name__ == "__main__":

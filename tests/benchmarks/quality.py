@@ -1,55 +1,93 @@
-"""Whether the method hurts where a program checks the answers, and what a cheaper example costs in quality.
+"""Whether the methods give better answers than the plain prompt, on prompts that they were not chosen on.
 
-python -m tests.benchmarks.quality gsm8k|vicuna|economy
-python -m tests.benchmarks.quality ifeval FILE
+python -m tests.benchmarks.quality open MODEL FOLDER [METHOD] [COUNT]
+python -m tests.benchmarks.quality turns MODEL FOLDER [COUNT]
+python -m tests.benchmarks.quality gsm8k|ifeval|kinds MODEL
 
-FILE is IFEval's whole input_data.jsonl. The guard was written against the rows of it that DPG_DATA has, so
-those are left out. It needs the checker of lm-eval: pip install "lm-eval[ifeval]"
+`open` and `turns` write blind pairs, in both orders, to a sheet in FOLDER. Have it marked and run the
+command again for the result. Replies are stored, so that costs nothing. `ifeval` needs lm-eval's checker:
+pip install "lm-eval[ifeval]"
 """
 
 import random
-import re
 import sys
 from collections import Counter
 from pathlib import Path
 from statistics import mean
 
-from dpgcli.guard.examples import example_fault
-
-from dpgcli import summarize
-from dpgcli.report.statistics import win_interval
-from tests.benchmarks.harness import DATA, dpg, half, scratch, write_rows
-from tests.support.command import rows_of
-
-SMALL, LARGE = (f"HuggingFaceTB/SmolLM2-{size}-Instruct" for size in ("360M", "1.7B"))
-REWARD = "reward:cross-encoder/ms-marco-MiniLM-L6-v2"
-VICUNA = DATA / "prompts/vicuna_eval.jsonl"
-SETTINGS = {"original": ["--method", "original"], "--no-guard": ["--no-guard"], "default": []}
+from dpgcli import Client, summarize
+from dpgcli.methods.extraction import EXACT_KINDS
+from dpgcli.report.statistics import mean_interval
+from dpgcli.text import final_answer
+from tests.benchmarks import controls, prompt_sets  # noqa: F401 (it adds its methods)
+from tests.benchmarks.harness import half, write_rows
 
 
-def accuracy(rows, model, max_tokens, is_right):
-    """Each setting's share of right answers, and its paired difference from the original prompt's."""
-    baseline = None
-    with scratch() as folder:
-        prompts = write_rows(folder / "prompts.jsonl", rows)
-        for name, options in SETTINGS.items():
-            answers = dpg("ask", "-i", prompts, "--responder", model, "--max-tokens", max_tokens, *options)
-            right = [
-                is_right(row, answer.get("response", "")) for row, answer in zip(rows, answers, strict=True)
-            ]
-            baseline = baseline or right
-            gaps = Counter(ours - theirs for ours, theirs in zip(right, baseline, strict=True))
-            low, high = (2 * edge - 100 for edge in win_interval(gaps[1], gaps[-1], gaps[0]))
-            examples = mean("derived_response" in answer and "fallback" not in answer for answer in answers)
-            points = 100 * (mean(right) - mean(baseline))
-            print(
-                f"{name}: {mean(right):.1%} of {len(rows)}; {points:+.1f} points "
-                f"[{low:+.1f}, {high:+.1f}]; an example in {examples:.0%}",
-                flush=True,
-            )
+def generated(rows):
+    return mean(sum(call["output_tokens"] for call in row["calls"]) for row in rows)
 
 
-def ifeval(file):
+def describe(name, rows, plain):
+    changed = sum(
+        row.get("response") != other.get("response") for row, other in zip(rows, plain, strict=True)
+    )
+    fallbacks = dict(Counter(row["fallback"] for row in rows if "fallback" in row))
+    tokens = f"{generated(rows):.0f} tokens a prompt, {generated(rows) / generated(plain):.2f} times plain"
+    print(f"{name}: {tokens}; {changed} of {len(rows)} answers differ; fallbacks {fallbacks}", flush=True)
+
+
+def judged_blind(dpg, prompts, method, stem):
+    plain, ours = (dpg.ask(prompts, name) for name in ("original", method))
+    describe(method, ours, plain)
+    verdicts = dpg.judge(ours, plain, f"sheet:{stem}.csv", both_orders=True)
+    write_rows(Path(f"{stem}.jsonl"), verdicts)
+    (result,) = summarize(verdicts)["comparisons"]
+    print(result["conclusion"])
+    names = "a_wins", "ties", "b_wins", "length_ratio", "length_adjusted_win_rate", "length_adjusted_interval"
+    print({name: result[name] for name in (*names, "order_agreement")})
+
+
+def open_ended(dpg, folder, method="dpg", count=150):
+    judged_blind(dpg, prompt_sets.open_prompts()[: int(count)], method, Path(folder, method))
+
+
+def turns(dpg, folder, count=40):
+    """MT-bench's second turns. Both sides follow the same, plain, first answer."""
+    rows = half("mt_bench")[: int(count)]
+    firsts = dpg.ask([row["turns"][0] for row in rows], "original")
+    roles = "user", "assistant", "user"
+    prompts = [
+        {"messages": [{"role": role, "content": text} for role, text in zip(roles, texts, strict=True)]}
+        for row, first in zip(rows, firsts, strict=True)
+        for texts in [(row["turns"][0], first["response"], row["turns"][1])]
+    ]
+    judged_blind(dpg, prompts, "dpg", Path(folder, "turns"))
+
+
+def accuracy(dpg, rows, methods, is_right, **options):
+    """Each method's share of right answers, and its paired difference from the plain prompt's."""
+
+    def marks(answers):
+        return [is_right(row, one.get("response", "")) for row, one in zip(rows, answers, strict=True)]
+
+    plain = dpg.ask(rows, "original", **options)
+    print(f"original: {mean(marks(plain)):.1%} of {len(rows)}", flush=True)
+    for method in methods:
+        answers = dpg.ask(rows, method, **options)
+        describe(method, answers, plain)
+        gains = [100 * (ours - theirs) for ours, theirs in zip(marks(answers), marks(plain), strict=True)]
+        gain = "{:+.1f} points ({:+.1f} to {:+.1f})".format(*mean_interval(gains))
+        print(f"{method}: {mean(marks(answers)):.1%}, {gain}", flush=True)
+
+
+def gsm8k(dpg):
+    def is_right(row, text):
+        return final_answer(text) == final_answer(row["answer"].rpartition("####")[2])
+
+    accuracy(dpg, half("gsm8k"), ["vote", "self-consistency"], is_right, max_tokens=400, seed=0)
+
+
+def ifeval(dpg):
     from langdetect import DetectorFactory
     from lm_eval.tasks.ifeval.utils import process_results
 
@@ -59,49 +97,20 @@ def ifeval(file):
         random.seed(0)
         return process_results(row, [text])["prompt_level_strict_acc"]
 
-    seen = {row["key"] for row in rows_of((DATA / "prompts/ifeval.jsonl").read_text())}
-    rows = [row for row in rows_of(Path(file).read_text()) if row["key"] not in seen]
-    accuracy(rows, SMALL, 512, obeys)
+    accuracy(dpg, prompt_sets.read("ifeval.jsonl")[:150], ["dpg"], obeys, max_tokens=512)
 
 
-def gsm8k():
-    def last_number(text):
-        numbers = re.findall(r"-?\d+(?:\.\d+)?", text.replace(",", ""))
-        return float(numbers[-1]) if numbers else None
-
-    accuracy(
-        half("gsm8k")[:60], LARGE, 320, lambda row, text: last_number(text) == last_number(row["answer"])
-    )
-
-
-def vicuna():
-    """The guard's three checks need only the first two calls, which are those of `--method derived`."""
-    rows = [row for row in rows_of(VICUNA.read_text()) if row["category"] not in ("math", "coding")]
-    with scratch() as folder:
-        prompts = write_rows(folder / "prompts.jsonl", rows)
-        rows = dpg("ask", "-i", prompts, "--method", "derived", "--responder", LARGE)
-    faults = (row.get("fallback") or example_fault(row["response"], "cut_off" in row) for row in rows)
-    reasons = Counter(filter(None, faults))
-    print(f"an example for {len(rows) - reasons.total()} of {len(rows)}; not for {dict(reasons)}")
-
-
-def economy():
-    settings = {
-        "paper": ["--no-guard"],
-        "default": [],
-        "economical": ["--example-tokens", 48, "--max-tokens", 384],
-    }
-    with scratch() as folder:
-        for name, options in settings.items():
-            rows = dpg("ask", "-i", VICUNA, "--responder", SMALL, *options)
-            (spent,) = summarize(rows)["methods"]
-            print(f"{name}: {spent['mean_output_tokens']:.0f} tokens a prompt, {spent['cut_off']} cut off")
-            write_rows(folder / f"{name}.jsonl", rows)
-        for other in ("paper", "default"):
-            verdicts = dpg("judge", folder / "economical.jsonl", folder / f"{other}.jsonl", "--judge", REWARD)
-            gain = summarize(verdicts)["comparisons"][0]["reward_gain"]
-            print(f"economical less {other}: reward " + "{:+.2f} [{:+.2f}, {:+.2f}]".format(*gain))
+def kinds(dpg):
+    """How often the policy takes an open prompt for an exact one, and the reverse."""
+    prompts = prompt_sets.open_and_exact()
+    reasons = [row.get("fallback") for row in dpg.derive(prompts)]
+    for kind in ("open", *EXACT_KINDS):
+        given = [reason for row, reason in zip(prompts, reasons, strict=True) if row["kind"] == kind]
+        skipped = sum(reason in EXACT_KINDS for reason in given)
+        print(f"{kind}: {skipped} of {len(given)} taken for exact {dict(Counter(filter(None, given)))}")
 
 
 if __name__ == "__main__":
-    {"ifeval": ifeval, "gsm8k": gsm8k, "vicuna": vicuna, "economy": economy}[sys.argv[1]](*sys.argv[2:])
+    benchmarks = {"open": open_ended, "turns": turns, "gsm8k": gsm8k, "ifeval": ifeval, "kinds": kinds}
+    with Client(sys.argv[2]) as client:
+        benchmarks[sys.argv[1]](client, *sys.argv[3:])

@@ -1,0 +1,22 @@
+"""Methods that make the same calls as the default and as `vote`, with no rewrite. Importing adds them."""
+
+from functools import partial
+
+from dpgcli.methods import templates
+from dpgcli.methods.best import least_repetitive
+from dpgcli.methods.registry import method
+from dpgcli.methods.vote import majority, sampled_vote
+from dpgcli.runner import gather
+
+
+@method("no-rewrite", "The default on a local model, without the derived prompt.")
+async def no_rewrite(run, prompt):
+    thought = templates.THOUGHT.partition("\n\n")[2] if run.answerer.responder.takes_thought else ""
+    replies = await gather([run.ask("draft"), run.ask("guided", thought=thought, avoid_repeats=True)])
+    run.record.chosen = least_repetitive(replies)
+    return replies[run.record.chosen]
+
+
+@method("self-consistency", "A vote over sampled answers to the prompt as it is.", shots=8)
+async def self_consistency(run, prompt):
+    return await majority(run, partial(sampled_vote, run, prompt.text))
