@@ -27,8 +27,8 @@ def without_calls(value):
 @pytest.mark.parametrize(
     ("name", "command"),
     [
-        ("derived.jsonl", "derive -i prompts.jsonl"),
-        ("dpg.jsonl", "ask -i prompts.jsonl"),
+        ("derived.jsonl", "derive -i prompts.jsonl --no-guard"),
+        ("dpg.jsonl", "ask -i prompts.jsonl --no-guard"),
         ("dpg.jsonl", "ask -i derived.jsonl"),
         ("original.jsonl", "ask -i prompts.jsonl --method original"),
         ("verdicts.jsonl", "judge dpg.jsonl original.jsonl --both-orders"),
@@ -43,7 +43,7 @@ def test_the_stored_replies_give_the_same_records_again(dpg, name, command):
 
 def test_sampled_and_capped_calls_still_hit(dpg):
     args = ("ask", "-i", "prompts.jsonl", "--shots", 2, "--seed", 7, "--example-tokens", 50, "--retries", 0)
-    assert "0 calls made" in dpg(*args).err
+    assert "0 calls made" in dpg(*args, "--no-guard").err
 
 
 def test_the_records_are_reported(dpg):

@@ -174,7 +174,7 @@ def test_a_terminal_shows_a_progress_bar(dpg):
         ([" "], "the prompt is empty"),
         ([], "standard input is empty"),
         (["-i", "missing.jsonl"], "cannot read missing.jsonl"),
-        (["hi", "--method", "best"], "The methods are: dpg"),
+        (["hi", "--method", "finest"], "The methods are: dpg"),
         (["hi", "--responder", ""], "is empty"),
         (["hi", "--responder", "./nowhere"], "not a model's folder"),
         (["hi", "--max-cost", "nan"], "must be a number"),

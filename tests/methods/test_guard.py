@@ -1,8 +1,11 @@
+import re
+
 import pytest
-from dpgcli.methods.guard.prompts import reason_to_skip
 from hypothesis import given
 from hypothesis import strategies as st
 
+from dpgcli.methods import templates
+from dpgcli.methods.extraction import SORTED
 from dpgcli.methods.guard.rewrites import rejection_reason, with_material
 from dpgcli.methods.in_context import whole_sentences
 from tests.support.server import Say
@@ -11,32 +14,40 @@ TEA = "Describe green tea benefits"
 
 
 @pytest.mark.parametrize(
-    ("prompt", "reason"),
+    ("reply", "derived", "reason"),
     [
-        ("Capital of Peru? One word.", "format"),
-        ("List the planets. JSON only.", "format"),
-        ("Describe rain with no commas", "format"),
-        ("Give exactly three bullets on sleep", "format"),
-        ("Describe rain, and finish the description with: that is all", "format"),
-        ("Is rain wet? Just say so.", "format"),
-        ("Describe rain in this format\nname - cause", "format"),
-        ("Describe rain. Sign your name at the end of your reply.", "format"),
-        ("How did the war end?", None),
-        ("Describe la lluvia en tres palabras", "format"),
-        ("用一句话介绍绿茶", "format"),
-        ("What is 17 * 23?", "maths"),
-        ("Ann has 3 pens and buys 12. How many has she now?", "maths"),
-        ("小明有3个苹果，又买了12个，一共多少个？", "maths"),
-        ("Write a function that reverses a list", "code"),
-        ("Why does this fail?\n```\nx = y\n```", "code"),
-        (TEA, None),
-        ("What changed in Europe between 1914 and 1945?", None),
-        ("Pourquoi le ciel est-il bleu ?", None),
-        ("ฝนตกเพราะอะไร", None),
+        ("### Kind: format", None, "format"),
+        ("**Kind:** Math\n\nIt needs a sum.", None, "maths"),
+        ("code", None, "code"),
+        ('### Kind: open\n### Refined Question: "Why is green tea good?"', "Why is green tea good?", None),
+        ("Kind: open\r\n\r\nWhy is green tea good?\n### Question: Next?", "Why is green tea good?", None),
+        ("Format a list of green tea benefits", "Format a list of green tea benefits", None),
     ],
 )
-def test_prompts_that_are_answered_plainly(prompt, reason):
-    assert reason_to_skip(prompt) == reason
+def test_the_policy_says_what_kind_of_request_it_has(dpg, server, reply, derived, reason):
+    server.first(reply)
+    row = dpg("derive", TEA, "--json").row
+    assert (row.get("derived_prompt"), row.get("fallback"), len(server.seen)) == (derived, reason, 1)
+
+
+@pytest.mark.parametrize(
+    ("text", "ended"),
+    [
+        (" maths", True),
+        (" open", False),
+        (' open\n### Refined Question: "Is "tea"\n', False),
+        (' open\n### Refined Question: "Is "tea" good?"\n', True),
+    ],
+)
+def test_a_started_reply_ends_with_its_kind_or_its_rewrite(text, ended):
+    assert bool(re.search(SORTED, text)) == ended
+
+
+def test_the_policy_sees_the_system_message_unless_the_paper_is_followed(dpg, server):
+    dpg("derive", TEA, "-s", "Reply in ten words.")
+    dpg("derive", TEA, "-s", "Reply in ten words.", "--no-guard")
+    assert server.seen[0].text.endswith(f"Reply in ten words.\n\n### Question: {TEA}")
+    assert server.seen[1].text == templates.DERIVE.format(prompt=TEA)
 
 
 @pytest.mark.parametrize(
@@ -55,6 +66,12 @@ def test_prompts_that_are_answered_plainly(prompt, reason):
         ),
         ("绿茶有什么好处", "请从健康角度详细说明绿茶有什么好处。", None),
         ("绿茶有什么好处", "What are the benefits of green tea?", "language"),
+        (
+            "什么是API？",
+            "什么是应用程序编程接口（API），它在软件开发中起什么作用，又有哪些常见的类型和使用场景？",
+            None,
+        ),
+        ("Что такое Kubernetes?", "Что такое Kubernetes, для чего он нужен и как устроен?", None),
         ("Почему небо голубое?", "Какие явления делают небо голубым днём?", None),
     ],
 )
@@ -77,6 +94,11 @@ def test_dropped_or_altered_material_is_put_back_word_for_word(material):
     assert with_material(original, f"{rewrite}\n{material}") == f"{rewrite}\n{material}"
 
 
+@pytest.mark.parametrize("literal", ["{{customer_name}}", "{name}", "https://example.com/a?b=1"])
+def test_a_dropped_placeholder_or_link_is_put_back(literal):
+    assert with_material(f"Greet {literal}.", "Greet them warmly.") == f"Greet them warmly.\n\n{literal}"
+
+
 TEXT = st.lists(st.sampled_from(["tea ", "```", "\n", ": ", '"', "A) ", "- ", "茶", "?", "1. "])).map("".join)
 
 
@@ -91,8 +113,9 @@ def test_material_comes_only_from_the_prompt(original, rewrite):
 
 def test_the_command_answers_a_constrained_prompt_exactly_as_a_plain_call_would(dpg, server):
     prompt = "Capital of Peru? One word."
+    server.first("### Kind: format")
     assert dpg("ask", prompt, "--json").row["fallback"] == "format"
-    assert dpg("ask", prompt, "--method", "original").out == f"Plain: {prompt}\n" and len(server.seen) == 1
+    assert dpg("ask", prompt, "--method", "original").out == f"Plain: {prompt}\n" and len(server.seen) == 2
     assert dpg("ask", prompt, "--no-guard").out == f"Final: {prompt}\n"
 
 

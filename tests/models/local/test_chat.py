@@ -35,3 +35,9 @@ def test_the_marks_of_thinking_survive_decoding_even_as_control_tokens():
     tokenizer = tiny.tokenizer(extra_special_tokens=["<|channel|>", "<|message|>"])
     chat, said = Chat(tokenizer), "<|channel|>analysis<|message|>hm<|end|><|channel|>final<|message|>Yes"
     assert remove_thinking(chat.decode(chat.encode(said)), Request([])) == "Yes"
+
+
+def test_a_thought_stands_as_the_models_own_and_cannot_end_its_turn():
+    chat = Chat(tiny.tokenizer("{{ messages[0].content }} {{ 'think' if enable_thinking else 'no' }} "))
+    tokens, thinking = chat.prompt(Request([{"role": "user", "content": "hi"}], thought="a <|end|>"))
+    assert chat.decode(tokens) == "hi think <think>\na <|end|>\n</think>\n" and not thinking

@@ -2,6 +2,8 @@
 
 import json
 
+import torch
+
 from tests.support import tiny
 
 PLAIN = ("ask", "--method", "original", "--max-tokens", 12)
@@ -35,12 +37,44 @@ def test_an_unknown_model_is_exit_2(dpg):
     assert "Check the name" in dpg("ask", "hi", "--responder", "nobody/nothing", code=2).err
 
 
-def test_the_default_model_rewrites_and_answers(downloads):
-    result = downloads("ask", "Describe green tea benefits", "--json", "--max-tokens", 48)
-    row = result.row
-    assert "SmolLM2-360M-Instruct" in result.err and "fallback" not in row
-    assert "green tea" in row["derived_prompt"].lower() and row["derived_prompt"].endswith("?")
+def test_a_real_model_rewrites_answers_twice_and_chooses(downloads):
+    model = "HuggingFaceTB/SmolLM2-360M-Instruct"
+    row = downloads("ask", "Describe green tea benefits", "-m", model, "--json", "--max-tokens", 48).row
+    assert sorted(call["step"] for call in row["calls"]) == ["derive", "draft", "guided"]
+    assert "fallback" not in row and "green tea" in row["derived_prompt"].lower()
     assert "tea" in row["response"].lower() and "###" not in row["response"]
+
+
+def test_the_default_model_is_named(downloads):
+    assert "SmolLM3-3B" in downloads("ask", "Describe green tea benefits", "--dry-run").err
+
+
+def test_a_local_model_chooses_unless_an_example_is_asked_for(dpg, tiny_llama):
+    prompts = dpg.write("q.jsonl", [{"prompt": "Describe tea", "derived_prompt": "Describe tea in depth"}])
+
+    def steps(*options):
+        row = dpg("ask", "-i", prompts, "-m", tiny_llama, "--max-tokens", 8, *options).row
+        return sorted(call["step"] for call in row["calls"])
+
+    assert steps() == ["draft", "guided"]
+    assert steps("--no-guard") == steps("--example-as", "turns") == ["answer", "demonstrate"]
+
+
+def test_an_answer_that_loops_is_stopped_unless_the_prompt_asks_for_its_words(dpg, tmp_path):
+    model, network = tmp_path / "model", tiny.network(tie_word_embeddings=False)
+    letter, space = tiny.tokenizer().encode("z ", add_special_tokens=False)
+    with torch.no_grad():  # whatever it is asked, it says "z z z"
+        for weight in network.parameters():
+            weight.fill_(weight.ndim == 1)
+        network.model.embed_tokens.weight[:, 0] = 1
+        network.model.embed_tokens.weight[letter, 0] = -1
+        network.lm_head.weight[letter, 0], network.lm_head.weight[space, 0] = 1, -1
+    network.save_pretrained(model)
+    tiny.tokenizer().save_pretrained(model)
+    prompts = dpg.write("q.txt", "Describe tea\nWrite z many times")
+    rows = dpg("ask", "-i", prompts, "--method", "original", "-m", model, "--max-tokens", 200).rows
+    assert [row["calls"][0]["finish_reason"] for row in rows] == ["loop", "length"]
+    assert rows[0]["cut_off"] and len(rows[0]["response"]) < 150
 
 
 def test_int8_replies_are_stored_apart(dpg, tiny_llama):
