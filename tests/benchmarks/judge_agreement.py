@@ -1,4 +1,4 @@
-"""How often a judge agrees with people, beside two baselines that read nothing.
+"""How often a judge agrees with people, beside picking the longer answer.
 
 python -m tests.benchmarks.judge_agreement JUDGE [PAIRS_FROM_EACH_FILE]
 """
@@ -7,7 +7,7 @@ import json
 import random
 import sys
 
-from dpgcli.report.statistics import win_interval
+from dpgcli.report.statistics import mean_interval
 from tests.benchmarks.harness import DATA, dpg, scratch, write_rows
 
 
@@ -35,23 +35,31 @@ def main(judge, each=60):
     picks = {
         judge: [row.get("winner") for row in verdicts],
         "the longer answer": ["a" if gap > 0 else "b" if gap else "tie" for gap in lengths],
-        "always the first file": ["a"] * len(pairs),
-        "always the second file": ["b"] * len(pairs),
     }
-    for name, chosen in picks.items():
-        for subset in ("", "llmbar", "mt_bench"):
-            given = [
-                (pick, "ab"[int(p["label"]) - 1])
-                for pick, p in zip(chosen, pairs, strict=True)
-                if subset in p["set"]
-            ]
-            right, ties = (
-                sum(pick == label for pick, label in given),
-                sum(pick not in ("a", "b") for pick, _ in given),
+    subsets = {
+        "all": lambda pair: True,
+        "LLMBar": lambda pair: pair["set"] == "llmbar_natural",
+        "MT-bench": lambda pair: pair["set"] == "mt_bench_human",
+        "the shorter answer won": lambda pair: (
+            (len(pair["output_1"]) < len(pair["output_2"])) == (int(pair["label"]) == 1)
+        ),
+    }
+    credits = {
+        name: [
+            (pick == "ab"[int(p["label"]) - 1]) if pick in ("a", "b") else 0.5
+            for pick, p in zip(chosen, pairs, strict=True)
+        ]
+        for name, chosen in picks.items()
+    }
+    for name, credit in credits.items():
+        for subset, holds in subsets.items():
+            given = [100 * one for one, pair in zip(credit, pairs, strict=True) if holds(pair)]
+            print(
+                f"{name}, {subset} ({len(given)}): "
+                + "{:.1f}% ({:.1f} to {:.1f})".format(*mean_interval(given))
             )
-            low, high = win_interval(right, len(given) - right - ties, ties)
-            rate = 100 * (right + ties / 2) / len(given)
-            print(f"{name}, {subset or 'all'} ({len(given)}): {rate:.1f}% [{low:.1f}, {high:.1f}]")
+    gains = [100 * (ours - theirs) for ours, theirs in zip(*credits.values(), strict=True)]
+    print("over the longer answer: {:+.1f} points ({:+.1f} to {:+.1f})".format(*mean_interval(gains)))
 
 
 if __name__ == "__main__":

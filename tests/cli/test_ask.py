@@ -9,7 +9,7 @@ TEA = "Describe green tea benefits"
 
 
 def test_algorithm_2_sends_the_papers_three_messages(remote, server):
-    result = remote("ask", TEA)
+    result = remote("ask", TEA, "--no-guard")
     derive, demonstrate, answer = server.seen
     assert derive.text.startswith(
         "### Instruction: Please provide a more comprehensive, easily understandable"

@@ -21,7 +21,7 @@ TEA = "Describe green tea benefits"
         ("code", None, "code"),
         ('### Kind: open\n### Refined Question: "Why is green tea good?"', "Why is green tea good?", None),
         ("Kind: open\r\n\r\nWhy is green tea good?\n### Question: Next?", "Why is green tea good?", None),
-        ("Format a list of green tea benefits", "Format a list of green tea benefits", None),
+        ("Open or not, why is green tea good?", "Open or not, why is green tea good?", None),
     ],
 )
 def test_the_policy_says_what_kind_of_request_it_has(dpg, server, reply, derived, reason):
