@@ -19,8 +19,8 @@ jobs:
         env:
           OPENAI_API_KEY: ${{ secrets.OPENAI_API_KEY }}
         run: |
-          dpg compare -i prompts.csv -m gpt-4o-mini -s @current.txt -s @system.txt \
-            --judge gpt-4o --criteria @criteria.txt --max-cost 2 -o results --fail-below 45
+          dpg compare -i prompts.csv -m gpt-6-luna -s @current.txt -s @system.txt \
+            --judge gpt-6.2-sol --criteria @criteria.txt --max-cost 2 -o results --fail-below 45
       - if: always()
         run: dpg report results --markdown >> "$GITHUB_STEP_SUMMARY"
       - if: always()

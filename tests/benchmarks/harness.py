@@ -70,8 +70,8 @@ def median(*command, **env):
 
 
 @contextlib.contextmanager
-def served(delay):
-    command = [sys.executable, "-m", "tests.benchmarks.instant_server", str(delay)]
+def served(delay, failing=0):
+    command = [sys.executable, "-m", "tests.benchmarks.instant_server", str(delay), str(failing)]
     with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as server:
         try:
             yield f"http://127.0.0.1:{server.stdout.readline().strip()}/v1"

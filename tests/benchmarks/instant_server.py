@@ -1,14 +1,17 @@
 """An OpenAI-compatible server on loopback that costs next to no CPU. It prints its port.
 
-python -m tests.benchmarks.instant_server SECONDS_A_CALL
+python -m tests.benchmarks.instant_server SECONDS_A_CALL [SHARE_THAT_FAILS]
 """
 
 import asyncio
 import json
+import random
 import re
 import sys
 
 from tests.support.server import Say, Seen, openai_body, openai_events, usual
+
+FAULTS = (500, 503, "broken")
 
 
 def response(body):
@@ -30,15 +33,22 @@ def response(body):
     )
 
 
-async def main(delay):
+async def main(delay, failing=0.0):
+    draws = random.Random(0)
+
     async def serve(reader, writer):
         try:
             while head := await reader.readuntil(b"\r\n\r\n"):
                 body = await reader.readexactly(int(re.search(rb"(?i)content-length: (\d+)", head)[1]))
                 await asyncio.sleep(delay)
+                fault = draws.choice(FAULTS) if draws.random() < failing else None
                 kind, text = response(json.loads(body))
                 headers = f"Content-Type: {kind}\r\nContent-Length: {len(text)}"
-                writer.write(f"HTTP/1.1 200 OK\r\n{headers}\r\n\r\n{text}".encode())
+                status = fault if isinstance(fault, int) else 200
+                sent = f"HTTP/1.1 {status} -\r\n{headers}\r\n\r\n{text}".encode()
+                writer.write(sent[: -len(text) // 2] if fault == "broken" else sent)
+                if fault == "broken":
+                    return writer.close()
         except (asyncio.IncompleteReadError, ConnectionError):
             writer.close()
 
@@ -48,4 +58,4 @@ async def main(delay):
 
 
 if __name__ == "__main__":
-    asyncio.run(main(float(sys.argv[1])))
+    asyncio.run(main(*map(float, sys.argv[1:])))
