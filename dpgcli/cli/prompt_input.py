@@ -8,8 +8,8 @@ from dataclasses import replace
 from dpgcli.cli.display_options import PromptInput
 from dpgcli.cli.parsing import Options
 from dpgcli.cli.ui import terminal
+from dpgcli.cli.ui.live_answer import PromptWatch
 from dpgcli.cli.ui.run_view import RunView
-from dpgcli.cli.ui.watch import PromptWatch
 from dpgcli.client.async_client import AsyncClient
 from dpgcli.client.batch import Batch
 from dpgcli.client.roles import Roles

@@ -13,6 +13,7 @@ from dpgcli.client.judging import judge_batch
 from dpgcli.client.observer import Observer
 from dpgcli.client.roles import Roles
 from dpgcli.client.streaming import AnswerStream
+from dpgcli.concurrency import off_loop
 from dpgcli.errors import InputError
 from dpgcli.files.reader import Given
 from dpgcli.files.source import names_a_file
@@ -20,7 +21,6 @@ from dpgcli.models.budget import Usage
 from dpgcli.models.session import Session
 from dpgcli.options import with_options
 from dpgcli.records import Json, Rating, Record, Verdict, to_json
-from dpgcli.runner import off_loop
 from dpgcli.settings import SessionOptions, Settings
 
 One = str | Mapping[str, Any]

@@ -7,19 +7,19 @@ from pathlib import Path
 from typing import Any
 
 from dpgcli.client.observer import Observer
+from dpgcli.concurrency import iterate, map_in_order, off_loop
 from dpgcli.errors import InputError
 from dpgcli.files.output import OutputFile, Stream, make_folder, open_output
 from dpgcli.models.base import Sampling
-from dpgcli.models.cached import replay_only
+from dpgcli.models.cached_model import replay_only
 from dpgcli.models.session import Session
 from dpgcli.records import Json, Record, to_json
-from dpgcli.runner import iterate, map_in_order, off_loop
 from dpgcli.settings import Settings
 
 
 @dataclass
 class Batch:
-    """The work of one command. Each item is a prompt, or the answers to one, and gives some records."""
+    """The work of one command. `work` turns each item, a prompt or its answers, into output rows."""
 
     title: str
     items: Iterable[Any]

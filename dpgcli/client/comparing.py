@@ -13,15 +13,15 @@ from dpgcli.client.answering import PromptSet, answer_signature, answer_turns, m
 from dpgcli.client.batch import Batch
 from dpgcli.client.judging import Judging, read_references
 from dpgcli.client.roles import Roles
+from dpgcli.concurrency import gather
 from dpgcli.errors import InputError, RunStopped
 from dpgcli.files.reader import Given
 from dpgcli.files.spreadsheets import TABLE_SUFFIXES
 from dpgcli.judge.base import is_valid, was_judged
 from dpgcli.judge.pairing import FEWEST_FOR_EXTRA_PAIRS, with_references
 from dpgcli.methods.run import Answerer
-from dpgcli.models.cached import replay_only
+from dpgcli.models.cached_model import replay_only
 from dpgcli.records import Answer, Json, Prompt, Rating, Record, Verdict
-from dpgcli.runner import gather
 from dpgcli.settings import Settings
 
 T = TypeVar("T")
@@ -156,7 +156,7 @@ class Comparison:
         if self._trials_left and not replay_only.get():
             async with self._trial:
                 if self._trials_left:
-                    return self._note_trial(await self._answer_and_judge(prompt))
+                    return self._stop_if_judge_fails(await self._answer_and_judge(prompt))
         return await self._answer_and_judge(prompt)
 
     async def _answer_and_judge(self, prompt: Prompt) -> list[Record]:
@@ -173,7 +173,7 @@ class Comparison:
         async with self._slots:
             return await task()
 
-    def _note_trial(self, records: list[Record]) -> list[Record]:
+    def _stop_if_judge_fails(self, records: list[Record]) -> list[Record]:
         """Stop if the judge does not work, before the other prompts' answers are paid for."""
         asked = [record for record in records if isinstance(record, Verdict | Rating) and was_judged(record)]
         self._trials_left -= 1

@@ -15,7 +15,7 @@ from dpgcli.judge.function import FunctionJudge, names_function
 from dpgcli.judge.person import PersonJudge
 from dpgcli.judge.reliability import DEFAULT_JUDGE, known_weakness
 from dpgcli.judge.reward import RewardJudge
-from dpgcli.judge.sheet import SheetJudge
+from dpgcli.judge.spreadsheet import SheetJudge
 from dpgcli.methods.registry import METHODS, Method, find_method
 from dpgcli.methods.rewriter import SORTING_STYLE, STYLES, Rewriter, Style
 from dpgcli.methods.run import Answerer
@@ -189,6 +189,6 @@ def style_for(name: str, options: PolicyOptions, policy: str | None) -> Style:
 
 
 def trained_style(folder: str | None) -> Style | None:
-    """The style that a run of `dpg train` used, if `folder` is one."""
+    """How the policy was asked for rewrites in training, if `folder` is a run of `dpg train`."""
     trained = read_policy(folder)
     return trained.style if trained else None

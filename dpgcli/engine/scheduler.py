@@ -5,8 +5,8 @@ from collections.abc import Hashable
 from dataclasses import dataclass, field
 from itertools import takewhile
 
-from dpgcli.engine.drafts import Drafter
 from dpgcli.engine.job import Job
+from dpgcli.engine.prompt_lookup import Drafter
 
 PAGE = 32  # tokens
 

@@ -4,13 +4,13 @@ import math
 import re
 from dataclasses import dataclass, replace
 
+from dpgcli.concurrency import gather
 from dpgcli.judge import templates
 from dpgcli.judge.base import Judge, has_two_transcripts, highest, shown_answers, winner_of
 from dpgcli.judge.rubrics import Rubric
 from dpgcli.models.base import Model, Reply, Request, Sampling
 from dpgcli.models.trace import Trace
 from dpgcli.records import OTHER_SIDE, Message, Rating, Round, Side, Verdict, Winner
-from dpgcli.runner import gather
 from dpgcli.text import fill
 
 VERDICT_TOKENS = 250  # typical, for dry runs

@@ -1,10 +1,10 @@
 """A reward model as the judge."""
 
+from dpgcli.concurrency import gather
 from dpgcli.judge.base import ScoringJudge
 from dpgcli.models.base import Model, Request
 from dpgcli.models.trace import Trace
 from dpgcli.records import Message, Prompt
-from dpgcli.runner import gather
 
 
 class RewardJudge(ScoringJudge):

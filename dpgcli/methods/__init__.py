@@ -1,5 +1,5 @@
 """The ways of answering a prompt. Importing a family's module registers its methods."""
 
-from dpgcli.methods import baselines, best, default, in_context, rewritten, vote
+from dpgcli.methods import ask_rewrite, baselines, best_of_n, default, in_context, vote
 
-__all__ = ["baselines", "best", "default", "in_context", "rewritten", "vote"]
+__all__ = ["ask_rewrite", "baselines", "best_of_n", "default", "in_context", "vote"]

@@ -1,6 +1,6 @@
 """The default method, which uses a derived prompt in the way that has been shown to help its responder."""
 
-from dpgcli.methods.best import choose_among
+from dpgcli.methods.best_of_n import choose_among
 from dpgcli.methods.in_context import EXAMPLE_OPTIONS, in_context
 from dpgcli.methods.registry import method
 from dpgcli.methods.run import Run

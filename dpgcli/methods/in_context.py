@@ -3,6 +3,7 @@
 import re
 from dataclasses import replace
 
+from dpgcli.concurrency import gather
 from dpgcli.errors import CallFailed, EmptyReply, TooLong
 from dpgcli.methods import templates
 from dpgcli.methods.guard.examples import example_fault
@@ -10,7 +11,6 @@ from dpgcli.methods.registry import method
 from dpgcli.methods.run import Fallback, Run, continued
 from dpgcli.models.base import Reply
 from dpgcli.records import Example, Message, Prompt
-from dpgcli.runner import gather
 from dpgcli.text import fill
 
 EXAMPLE_OPTIONS = ("shots", "example_as", "example_tokens")

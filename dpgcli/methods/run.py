@@ -5,13 +5,13 @@ from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
 from typing import Any
 
+from dpgcli.concurrency import gather
 from dpgcli.errors import CallFailed, DpgError, TooLong
 from dpgcli.methods.registry import Method
 from dpgcli.methods.rewriter import Rewriter, reason_to_pass_through
 from dpgcli.models.base import Model, Reply, Request, Sampling
 from dpgcli.models.trace import Trace, Watcher
 from dpgcli.records import Answer, Message, Prompt, Rewrite
-from dpgcli.runner import gather
 from dpgcli.settings import Settings
 
 # Picks the best of several answers to a prompt, and returns its index.

@@ -5,13 +5,13 @@ from collections.abc import Awaitable, Callable
 from dataclasses import replace
 from functools import partial
 
+from dpgcli.concurrency import gather
 from dpgcli.errors import CallFailed
 from dpgcli.methods import templates
 from dpgcli.methods.registry import method
 from dpgcli.methods.run import Run
 from dpgcli.models.base import Reply
 from dpgcli.records import Prompt
-from dpgcli.runner import gather
 from dpgcli.text import fill, final_answer
 
 DECISIVE_LEAD = 2  # votes

@@ -12,7 +12,7 @@ from dpgcli.models import catalog, names
 from dpgcli.models.base import THINKING_TOKENS, Backend, Sampling
 from dpgcli.models.budget import Budget, RowPacer, Usage
 from dpgcli.models.cache import Store, cache_path
-from dpgcli.models.cached import CachedModel, ReplyCache
+from dpgcli.models.cached_model import CachedModel, ReplyCache
 from dpgcli.models.dry_run import Estimator
 from dpgcli.models.local.weights import (
     INT8,

@@ -11,7 +11,7 @@ class Watcher:
     """Follows one row as it happens. This one does nothing."""
 
     def step(self, name: str, model: str) -> OnText | None:
-        """A call begins. Return a function to have its text streamed."""
+        """Hear that a call begins. If this returns a function, the reply's text is streamed to it."""
         return None
 
     def replied(self, name: str, reply: Reply) -> None:

@@ -10,13 +10,13 @@ from dpgcli.judge.reliability import known_weakness
 from dpgcli.models.names import canonical
 from dpgcli.records import OTHER_SIDE
 from dpgcli.report import statistics
-from dpgcli.report.adjustment import adjusted_win_rate
+from dpgcli.report.answer_style import Style
 from dpgcli.report.contestants import Roster, quoted
 from dpgcli.report.data import Contestant, Matchup, Outcome, Standard
 from dpgcli.report.results import Agreement, Comparison, Counts
 from dpgcli.report.significance import Battles
 from dpgcli.report.statistics import Floats, Interval, Ints, Position, prompt_weights, weighted_counts
-from dpgcli.report.style import Style
+from dpgcli.report.style_adjustment import adjusted_win_rate
 from dpgcli.text import counted
 
 SCORES = {"a": 1.0, "tie": 0.5, "b": 0.0}

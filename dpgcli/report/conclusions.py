@@ -5,13 +5,13 @@ from collections.abc import Iterator
 import numpy as np
 
 from dpgcli.records import Side
-from dpgcli.report.adjustment import nearly_always_more
 from dpgcli.report.comparison import battles_of, style_gaps_of, valid_outcomes
 from dpgcli.report.contestants import quoted
 from dpgcli.report.data import Matchup
 from dpgcli.report.results import Comparison
 from dpgcli.report.significance import ALPHA, Lead, leads
 from dpgcli.report.statistics import prompt_weights
+from dpgcli.report.style_adjustment import nearly_always_more
 from dpgcli.text import counted
 
 NOTABLY_LONGER = 1.1

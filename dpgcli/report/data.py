@@ -8,8 +8,8 @@ from typing import Literal, NamedTuple
 
 from dpgcli.errors import InputError
 from dpgcli.records import Answer, Json, Prompt, Rating, Side, Verdict, Winner, message_text
+from dpgcli.report.answer_style import style_gaps
 from dpgcli.report.sample import Sample
-from dpgcli.report.style import style_gaps
 
 EXAMPLE_CHARACTERS = 12_000_000  # for all of a page's examples together
 

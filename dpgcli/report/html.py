@@ -13,7 +13,7 @@ from dpgcli.report.curves import charts
 from dpgcli.report.data import ReportData
 from dpgcli.report.examples import example_groups
 from dpgcli.report.glossary import COLUMNS
-from dpgcli.report.opening import cost_sentence, sentences
+from dpgcli.report.headlines import cost_sentence, sentences
 from dpgcli.report.results import Report
 from dpgcli.report.tables import tables
 

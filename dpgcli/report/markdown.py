@@ -2,7 +2,7 @@
 
 import re
 
-from dpgcli.report.opening import sentences
+from dpgcli.report.headlines import sentences
 from dpgcli.report.results import Report
 from dpgcli.report.tables import tables
 

@@ -7,7 +7,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from dpgcli.report import bradley_terry, statistics
-from dpgcli.report.adjustment import adjusted_quality
 from dpgcli.report.comparison import distrust, is_own_judge, marked_share, style_gaps_of, valid_outcomes
 from dpgcli.report.contestants import Roster, quoted
 from dpgcli.report.data import Matchup
@@ -15,6 +14,7 @@ from dpgcli.report.league import League
 from dpgcli.report.results import Accuracy, Comparison, RankedContestant, Ranking
 from dpgcli.report.significance import ALPHA, Lead
 from dpgcli.report.statistics import Interval
+from dpgcli.report.style_adjustment import adjusted_quality
 from dpgcli.text import counted, dollars
 
 MOST_NAMED = 4  # contestants in one clause of a sentence

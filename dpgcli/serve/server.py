@@ -13,7 +13,7 @@ from dpgcli.client.async_client import AsyncClient
 from dpgcli.client.observer import Observer
 from dpgcli.errors import InputError
 from dpgcli.files.output import dumps
-from dpgcli.models.cached import CachedModel
+from dpgcli.models.cached_model import CachedModel
 from dpgcli.records import Answer, to_json
 from dpgcli.serve.access import KEY_VARIABLE, is_loopback
 from dpgcli.serve.app import Service, make_app

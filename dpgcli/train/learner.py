@@ -11,8 +11,8 @@ from dpgcli.engine.pooled import release_idle_pools
 from dpgcli.engine.transformers_forward import supports_paging
 from dpgcli.models.session import COMPUTE
 from dpgcli.train import remax
+from dpgcli.train.distributed import Ranks, Trained
 from dpgcli.train.packing import Pack, Sample, packs
-from dpgcli.train.ranks import Ranks, Trained
 from dpgcli.train.settings import TrainSettings
 from dpgcli.train.trained_network import TrainedNetwork
 

@@ -10,10 +10,10 @@ from dpgcli.errors import DpgError, RunStopped
 from dpgcli.files.run_folder import RunFolder
 from dpgcli.records import Json, Prompt
 from dpgcli.train import data
+from dpgcli.train.distributed import Ranks
 from dpgcli.train.learner import Learner
 from dpgcli.train.metrics_log import MetricsLog
 from dpgcli.train.objectives import Objective, RolloutBatch
-from dpgcli.train.ranks import Ranks
 from dpgcli.train.settings import TrainSettings
 from dpgcli.train.trained_network import TrainedNetwork
 

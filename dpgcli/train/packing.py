@@ -39,7 +39,7 @@ class Pack:
         self._paths.append(path[1:])
 
     def logprobs(self, forward: Callable[..., Any], like: Tensor, temperature: float) -> list[Tensor]:
-        """Each sample's [tokens]. `like` has the network's device and type."""
+        """The log-probability of each sample's tokens. `like` has the network's device and type."""
         size, device = len(self._nodes), like.device
         positions = torch.zeros(size, dtype=torch.long)
         visible = torch.zeros(size, size, dtype=torch.bool)

@@ -3,7 +3,7 @@
 import json
 import math
 from collections.abc import Collection
-from dataclasses import asdict, dataclass
+from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
@@ -21,25 +21,12 @@ from dpgcli.models.local.chat import Chat
 from dpgcli.models.local.placement import GB
 from dpgcli.models.local.weights import Weights, locate
 from dpgcli.models.role_options import for_role
-from dpgcli.records import Json
 from dpgcli.train import data
 from dpgcli.train.hostfile import hosts
 from dpgcli.train.memory import Setup, estimate, fit_to_memory
 from dpgcli.train.reward import reward_name
+from dpgcli.train.run_plan import Plan
 from dpgcli.train.settings import ADJUSTABLE, TrainSettings, configure
-
-
-@dataclass(frozen=True)
-class Plan:
-    config: TrainSettings
-    row: Json  # as it is stored in the run's folder
-    prompts: data.Data | None = None  # None once the folder holds the prompts
-
-    def write(self, folder: RunFolder) -> None:
-        if self.prompts:
-            folder.write_prompts("train", self.prompts.train)
-            folder.write_prompts("held_out", self.prompts.held_out)
-        folder.write_plan(self.row)
 
 
 def new_plan(config: TrainSettings, given: Collection[str]) -> Plan:

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from dpgcli.concurrency import gather_limited
 from dpgcli.errors import CallFailed, InputError
 from dpgcli.judge.base import Judge, ScoringJudge, judge_pair
 from dpgcli.judge.function import names_function
@@ -13,7 +14,6 @@ from dpgcli.models import names
 from dpgcli.models.local.weights import locate
 from dpgcli.models.trace import Trace
 from dpgcli.records import Answer
-from dpgcli.runner import gather_limited
 from dpgcli.train.length_control import flaw, shorten
 from dpgcli.train.settings import TrainSettings
 

@@ -10,10 +10,10 @@ from dpgcli.client.trained_policy import POLICY_FOLDER, TrainedPolicy
 from dpgcli.files.run_folder import RunFolder
 from dpgcli.methods.rewriter import Rewriter, Style
 from dpgcli.models.base import Sampling
+from dpgcli.train.final_test import NO_TEST, Conclusion, judge_training
 from dpgcli.train.reward import make_reward
 from dpgcli.train.settings import TrainSettings
 from dpgcli.train.usage_log import logging_usage
-from dpgcli.train.verdict import NO_TEST, Conclusion, judge_training
 
 _MODEL_FILES = ("*.safetensors", "*config.json", "*token*", "vocab*", "merges.txt", "*.jinja", "*.model")
 

@@ -23,10 +23,10 @@ from dpgcli.models.local.chat import Chat
 from dpgcli.models.local.model import LocalModel
 from dpgcli.models.local.weights import Checkpoint, Weights
 from dpgcli.models.session import COMPUTE
+from dpgcli.train.distributed import DeepSpeedZero, Ranks, SingleProcess
 from dpgcli.train.learner import Learner
 from dpgcli.train.loop import Loop
 from dpgcli.train.objectives import Objective, ReMax, Supervised
-from dpgcli.train.ranks import DeepSpeedZero, Ranks, SingleProcess
 from dpgcli.train.reward import make_reward
 from dpgcli.train.rollout import Rollouts
 from dpgcli.train.settings import TrainSettings, configure

@@ -2,11 +2,11 @@
 
 from functools import partial
 
+from dpgcli.concurrency import gather
 from dpgcli.methods import templates
-from dpgcli.methods.best import least_repetitive
+from dpgcli.methods.best_of_n import least_repetitive
 from dpgcli.methods.registry import method
 from dpgcli.methods.vote import majority, sampled_vote
-from dpgcli.runner import gather
 
 
 @method("no-rewrite", "The default on a local model, without the derived prompt.")

@@ -28,9 +28,9 @@ from dpgcli.models.session import COMPUTE, Session
 from dpgcli.records import Prompt
 from dpgcli.settings import Settings
 from dpgcli.train import memory
+from dpgcli.train.distributed import SingleProcess
 from dpgcli.train.learner import Learner
 from dpgcli.train.objectives import ReMax
-from dpgcli.train.ranks import SingleProcess
 from dpgcli.train.reward import Reward
 from dpgcli.train.rollout import Rollouts
 from dpgcli.train.settings import TrainSettings

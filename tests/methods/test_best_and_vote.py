@@ -2,7 +2,7 @@
 
 import pytest
 
-from dpgcli.methods.best import least_repetitive
+from dpgcli.methods.best_of_n import least_repetitive
 from dpgcli.models.base import Reply
 from tests.support.server import Fail, Say
 

@@ -9,9 +9,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from dpgcli import summarize
-from dpgcli.report.adjustment import adjusted_win_rate
 from dpgcli.report.significance import Lead, corrected, sign_test
 from dpgcli.report.statistics import agreement, mean_interval, win_interval
+from dpgcli.report.style_adjustment import adjusted_win_rate
 
 
 def coverage(n, shares):

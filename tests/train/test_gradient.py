@@ -19,11 +19,11 @@ from dpgcli.models.base import Request
 from dpgcli.models.local.weights import locate
 from dpgcli.records import Prompt
 from dpgcli.train import data, remax, worker
+from dpgcli.train.distributed import SingleProcess
 from dpgcli.train.learner import Learner
 from dpgcli.train.metrics_log import MetricsLog
 from dpgcli.train.objectives import ReMax
 from dpgcli.train.packing import Sample, packs
-from dpgcli.train.ranks import SingleProcess
 from dpgcli.train.reward import Reward
 from dpgcli.train.rollout import Rollout
 from dpgcli.train.settings import TrainSettings

@@ -9,8 +9,8 @@ from dpgcli.cli.ui import terminal
 from dpgcli.errors import RunStopped
 from dpgcli.files.output import dumps
 from dpgcli.report.curves import chart_lines
+from dpgcli.report.headlines import sentences
 from dpgcli.report.markdown import as_markdown
-from dpgcli.report.opening import sentences
 from dpgcli.report.results import Report
 from dpgcli.report.tables import Table, tables
 

@@ -17,15 +17,14 @@ from dpgcli.errors import DpgError, InputError, require_extra
 from dpgcli.files.run_folder import RunFolder
 from dpgcli.models.budget import Usage
 from dpgcli.text import counted
+from dpgcli.train.final_test import NO_TEST, Conclusion, method_for
 from dpgcli.train.launch import claimed, launch
 from dpgcli.train.reward import make_reward
 from dpgcli.train.settings import TrainSettings, configure
 from dpgcli.train.trained_weights import judge_weights, share_weights
-from dpgcli.train.verdict import NO_TEST, Conclusion, method_for
 
 if TYPE_CHECKING:
-    from dpgcli.train.instruction.plan import InstructionPlan
-    from dpgcli.train.plan import Plan
+    from dpgcli.train.run_plan import Plan
 
 
 class TrainingObserver(Observer):
@@ -48,7 +47,6 @@ def run_training(settings: dict[str, Any], output: str, resume: bool) -> None:
     with claimed(folder):
         if plan.prompts:
             _require_empty(folder)
-            folder.write_prompts("test", plan.prompts.test)
         plan.write(folder)
         (folder.path / "verdicts.jsonl").unlink(missing_ok=True)  # further steps may choose another policy
         with _closing_summary(folder):
@@ -60,7 +58,7 @@ def run_training(settings: dict[str, Any], output: str, resume: bool) -> None:
 
 def _plan_instructions(
     folder: RunFolder, config: TrainSettings | None, settings: dict[str, Any], observer: Observer
-) -> "Plan | InstructionPlan":
+) -> "Plan":
     from dpgcli.train.instruction.plan import new_plan, resumed_plan
 
     return new_plan(config, observer) if config else resumed_plan(folder, settings)
@@ -68,7 +66,7 @@ def _plan_instructions(
 
 def _plan_weights(
     folder: RunFolder, config: TrainSettings | None, settings: dict[str, Any], observer: Observer
-) -> "Plan | InstructionPlan":
+) -> "Plan":
     require_extra("train", "Training weights", "torch", "transformers", "peft", "tensorboard")
     from dpgcli.train.plan import new_plan, resumed_plan
 

@@ -17,7 +17,10 @@ class PackedLinear(nn.Linear):
 
 
 def pack_linears(network: nn.Module) -> None:
-    """Pack the frozen bfloat16 layers. The originals stay mapped from their file, and cost no memory."""
+    """Store the frozen bfloat16 layers in the layout that oneDNN multiplies fastest.
+
+    The originals stay mapped from their file, and cost no memory.
+    """
     if not (torch.backends.mkldnn.is_available() and torch.cpu._is_avx512_bf16_supported()):
         return
     for layer in network.modules():

@@ -15,13 +15,13 @@ from dpgcli.models.base import OnText, Reply, Request
 from dpgcli.models.budget import Budget, Usage
 from dpgcli.models.names import Spec
 from dpgcli.models.remote.completion import Completion, Malformed, Transport
-from dpgcli.models.remote.escalation import MAX_RETRY_AFTER, Escalation
 from dpgcli.models.remote.failures import Failure, Kind, classify
 from dpgcli.models.remote.litellm_transport import LiteLLMTransport
 from dpgcli.models.remote.openai_transport import OpenAITransport
 from dpgcli.models.remote.parameters import ParameterAdapter, known_traits
 from dpgcli.models.remote.rate_limiter import RateLimiter
 from dpgcli.models.remote.redaction import Redactor
+from dpgcli.models.remote.when_to_stop import MAX_RETRY_AFTER, Escalation
 from dpgcli.models.thinking import remove_thinking
 from dpgcli.records import Json, Message, message_text
 from dpgcli.settings import SessionOptions

@@ -2,42 +2,30 @@
 
 import asyncio
 from collections.abc import Awaitable
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
 
 from dpgcli.client.async_client import AsyncClient
 from dpgcli.client.observer import Observer
 from dpgcli.client.roles import Roles
+from dpgcli.concurrency import gather
 from dpgcli.errors import InputError
 from dpgcli.files.run_folder import RunFolder
 from dpgcli.judge.base import judge_pair
 from dpgcli.judge.function import FunctionJudge
 from dpgcli.methods.rewriter import Rewriter, Style
 from dpgcli.records import Answer, Json, Prompt
-from dpgcli.runner import gather
 from dpgcli.train import data
+from dpgcli.train.final_test import answerer_for
 from dpgcli.train.instruction.frame import instructions_of, with_instructions
 from dpgcli.train.instruction.proposer import Proposer
 from dpgcli.train.instruction.rollouts import Rollout
 from dpgcli.train.reward import Reward, make_reward
+from dpgcli.train.run_plan import Plan
 from dpgcli.train.settings import ADJUSTABLE, TrainSettings, configure
-from dpgcli.train.verdict import answerer_for
 
 FEWEST_PROMPTS = 10
 _SAMPLED_PROMPTS = 20  # for the estimate
-
-
-@dataclass(frozen=True)
-class InstructionPlan:
-    config: TrainSettings
-    row: Json  # as it is stored in the run's folder
-    prompts: data.Data | None = None  # None once the folder holds the prompts
-
-    def write(self, folder: RunFolder) -> None:
-        if self.prompts:
-            folder.write_prompts("train", self.prompts.train)
-            folder.write_prompts("held_out", self.prompts.held_out)
-        folder.write_plan(self.row)
 
 
 def make_proposer(
@@ -47,11 +35,11 @@ def make_proposer(
     return Proposer(model, rows, reward.judge.criteria, config.temperature, config.seed)
 
 
-def new_plan(config: TrainSettings, observer: Observer) -> InstructionPlan:
+def new_plan(config: TrainSettings, observer: Observer) -> Plan:
     return asyncio.run(_new_plan(config, observer))
 
 
-def resumed_plan(folder: RunFolder, settings: dict[str, Any]) -> InstructionPlan:
+def resumed_plan(folder: RunFolder, settings: dict[str, Any]) -> Plan:
     row = folder.plan()
     # The replies that `--refresh` replaced are this run's own by now.
     config = configure(row["config"] | {"refresh": False} | settings)
@@ -63,10 +51,10 @@ def resumed_plan(folder: RunFolder, settings: dict[str, Any]) -> InstructionPlan
     taken = max((one["step"] for one in folder.logged("metrics")), default=0)
     if (config.steps or 0) < taken:
         raise InputError(f"{folder.path} has already taken {taken} steps, so --steps cannot be lower")
-    return InstructionPlan(config, row | {"config": config.stored(), "steps": config.steps})
+    return Plan(config, row | {"config": config.stored(), "steps": config.steps})
 
 
-async def _new_plan(config: TrainSettings, observer: Observer) -> InstructionPlan:
+async def _new_plan(config: TrainSettings, observer: Observer) -> Plan:
     options = replace(config, dry_run=True, cache=False).for_client()
     async with AsyncClient(observer=observer, **options) as client:
         roles = client.roles(policy=config.policy, template=config.template, raw=config.raw)
@@ -91,7 +79,7 @@ async def _new_plan(config: TrainSettings, observer: Observer) -> InstructionPla
                 roles, config, replace(rewriter, style=style), reward, proposer, prompts
             ),
         }
-    return InstructionPlan(config, row, prompts)
+    return Plan(config, row, prompts)
 
 
 def _load_prompts(config: TrainSettings, style: Style) -> data.Data:

@@ -5,14 +5,14 @@ import json
 from dataclasses import asdict, dataclass, replace
 
 from dpgcli.client.roles import Roles
+from dpgcli.concurrency import gather_limited
 from dpgcli.errors import RunStopped
 from dpgcli.files.run_folder import RunFolder
 from dpgcli.methods.rewriter import Rewriter
 from dpgcli.records import Answer, Prompt
-from dpgcli.runner import gather_limited
+from dpgcli.train.final_test import answerer_for
 from dpgcli.train.instruction.frame import Instructions, with_instructions
 from dpgcli.train.reward import Reward
-from dpgcli.train.verdict import answerer_for
 
 
 @dataclass(frozen=True)
@@ -32,7 +32,7 @@ class Rollout:
 
     @property
     def score(self) -> float:
-        """The reward. A failure counts as the plain answer, so that every candidate has every prompt."""
+        """The reward or, after a failure, the plain answer's, so that no candidate lacks a prompt."""
         return (self.plain_reward or 0.0) if self.reward is None else self.reward
 
 

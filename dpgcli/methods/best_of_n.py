@@ -1,5 +1,6 @@
 """Choosing the best of the plain answer and the answers that derived prompts guide."""
 
+from dpgcli.concurrency import gather
 from dpgcli.errors import CallFailed
 from dpgcli.methods import templates
 from dpgcli.methods.extraction import EXACT_KINDS
@@ -8,7 +9,6 @@ from dpgcli.methods.registry import method
 from dpgcli.methods.run import Fallback, Run
 from dpgcli.models.base import Reply
 from dpgcli.records import Prompt
-from dpgcli.runner import gather
 from dpgcli.text import fill, repetition, words
 
 # These two are in the unit of `repetition`, a share of an answer's phrases.

@@ -3,6 +3,7 @@
 from dataclasses import dataclass, replace
 
 from dpgcli.client.roles import Roles
+from dpgcli.concurrency import gather_limited
 from dpgcli.errors import RunStopped
 from dpgcli.files.output import write_rows
 from dpgcli.files.run_folder import RunFolder
@@ -13,7 +14,6 @@ from dpgcli.methods.run import Answerer
 from dpgcli.records import Answer, Json, Prompt, Verdict, to_json
 from dpgcli.report.statistics import mean_interval
 from dpgcli.report.summary import summarize
-from dpgcli.runner import gather_limited
 from dpgcli.text import counted
 from dpgcli.train.reward import Reward, Score
 

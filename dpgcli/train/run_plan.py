@@ -1,0 +1,21 @@
+"""What a training run is going to do, for either kind of training."""
+
+from dataclasses import dataclass
+
+from dpgcli.files.run_folder import RunFolder
+from dpgcli.records import Json
+from dpgcli.train.data import Data
+from dpgcli.train.settings import TrainSettings
+
+
+@dataclass(frozen=True)
+class Plan:
+    config: TrainSettings
+    row: Json  # as it is stored in the run's folder
+    prompts: Data | None = None  # None once the folder holds the prompts
+
+    def write(self, folder: RunFolder) -> None:
+        if self.prompts:
+            for part in ("train", "held_out", "test"):
+                folder.write_prompts(part, getattr(self.prompts, part))
+        folder.write_plan(self.row)
