@@ -5,15 +5,15 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from dpgcli import concurrency as runner
+
 
 def batches(items, work, concurrency, may_block, into):
     async def emit(ready):
         into.append(ready)
         await asyncio.sleep(0)
 
-    asyncio.run(
-        concurrency.map_in_order(work, concurrency.iterate(items, may_block=may_block), emit, concurrency)
-    )
+    asyncio.run(runner.map_in_order(work, runner.iterate(items, may_block=may_block), emit, concurrency))
     return into
 
 

@@ -1,5 +1,7 @@
 """The `dpg` command and its exit codes."""
 
+import atexit
+import gc
 import io
 import os
 import sys
@@ -52,6 +54,10 @@ def main() -> None:
     # torch's idle threads spin for long by default. Beside any other busy process, such as the next
     # command of a pipeline, that makes a local model ten to a hundred times slower.
     os.environ.setdefault("GOMP_SPINCOUNT", "2000")
+    # Importing a provider's library makes so many objects that collecting at Python's usual rate, and once
+    # more on the way out, would take a third of a short run.
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(encoding="utf-8")
     code: int | str | None = 0

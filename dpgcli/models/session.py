@@ -110,17 +110,19 @@ class Session:
             if self.options.dry_run:
                 return Estimator(spec, self.usage)
             require_extra("local", f"The local model {spec.name}", "torch", "transformers", "peft", "numba")
-            if not is_downloaded(weights.base):
-                self.notify(f"Downloading {weights.base.source} from Hugging Face. This happens once.")
             if (weights, scorer) not in self._loaded:  # it may play several roles, under several names
                 self._loaded[weights, scorer] = asyncio.get_running_loop().run_in_executor(COMPUTE, load)
             return await asyncio.shield(self._loaded[weights, scorer])
 
         def load() -> Backend:
+            from dpgcli.models.local.loading import fetch
             from dpgcli.models.local.model import LocalModel
             from dpgcli.models.local.networks import load_shared
             from dpgcli.models.local.reward import RewardModel
 
+            if not is_downloaded(weights.base):
+                self.notify(f"Downloading {weights.base.source} from Hugging Face. This happens once.")
+                fetch(weights.base, self.notify)
             if scorer:
                 return RewardModel.load(weights, COMPUTE, self.usage)
             return LocalModel(load_shared(weights, self._networks), weights, COMPUTE, self.usage)

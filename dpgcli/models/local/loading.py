@@ -2,7 +2,7 @@
 
 import contextlib
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import torch
@@ -54,6 +54,12 @@ def _reporting(checkpoint: Checkpoint) -> Iterator[None]:
         raise
     except Exception as error:  # each file format's reader has exceptions of its own
         raise InputError(f"cannot load {checkpoint.source}: {' '.join(str(error).split())[:400]}") from None
+
+
+def fetch(checkpoint: Checkpoint, notify: Callable[[str], None]) -> None:
+    """Download the checkpoint's weights, with notices of how far that has got."""
+    with _reporting(checkpoint):
+        download(checkpoint, notify)
 
 
 def load_tokenizer(weights: Weights) -> Any:

@@ -4,8 +4,11 @@ import hashlib
 import json
 import logging
 import os
+import time
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from dpgcli.errors import InputError
 
@@ -21,6 +24,7 @@ _GOOD_IN_INT8 = {
 }
 # Models that can think or not, and that were measured to answer better from a thought written for them.
 THOUGHT_FAMILIES = ("smollm3",)
+PROGRESS_SECONDS = 5
 _HASH_UP_TO = 64 * 2**20  # larger weight files are told apart by size and time
 
 
@@ -79,15 +83,32 @@ def family(checkpoint: Checkpoint) -> str | None:
         return None
 
 
-def download(checkpoint: Checkpoint) -> Path:
+def download(checkpoint: Checkpoint, notify: Callable[[str], None] = lambda notice: None) -> Path:
     """The folder that holds the checkpoint's safetensors files, fetched if need be."""
     if not checkpoint.revision:
         return Path(checkpoint.source)
     import huggingface_hub as hub
+    from huggingface_hub.utils.tqdm import tqdm
 
-    patterns = ["model*.safetensors"]
+    class Progress(tqdm):
+        """Gives a notice every few seconds in place of a bar."""
+
+        def __init__(self, *args: Any, **options: Any) -> None:
+            super().__init__(*args, **options | {"disable": True})  # type: ignore[no-untyped-call]
+            self._counts_stored = options.get("unit") == "B" and "transfer" not in options.get("name", "")
+            self._shown = time.monotonic()
+
+        def update(self, n: float | None = 1) -> None:
+            self.n += n or 0
+            if self._counts_stored and time.monotonic() > self._shown + PROGRESS_SECONDS:
+                self._shown = time.monotonic()
+                notify(f"Downloaded {self.n / 1e9:.1f} of {self.total / 1e9:.1f} GB.")
+
+    source, revision = checkpoint.source, checkpoint.revision
     return Path(
-        hub.snapshot_download(checkpoint.source, revision=checkpoint.revision, allow_patterns=patterns)
+        hub.snapshot_download(
+            source, revision=revision, allow_patterns="model*.safetensors", tqdm_class=Progress
+        )
     )
 
 
