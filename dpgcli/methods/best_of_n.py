@@ -13,7 +13,7 @@ from dpgcli.text import fill, repetition, words
 
 # These two are in the unit of `repetition`, a share of an answer's phrases.
 CUT_OFF_COST = 0.1
-MARGIN = 0.005  # by which another answer has to beat the plain one
+MARGIN = 0.04  # by which another answer has to beat the plain one: a smaller lead told nothing
 LEAST_SUBSTANCE = 0.4  # an answer needs this share of the plain one's number of different words
 
 

@@ -8,12 +8,15 @@ from dpgcli.methods import templates
 from dpgcli.methods.extraction import EXACT_KINDS, QUOTE_CLOSED, SORTED, extract_kind, extract_rewrite
 from dpgcli.methods.guard.rewrites import echoes, rejection_reason, with_material
 from dpgcli.models.base import Model, Reply, Request, Sampling
+from dpgcli.models.names import canonical
 from dpgcli.models.trace import Trace, Watcher
 from dpgcli.records import Derivation, Message, Prompt, Rewrite, message_text
 from dpgcli.text import fill
 
 REWRITE_TOKENS = 80  # typical, for dry runs
 HISTORY_CHARACTERS = 6000  # of the latest turns, or of the system message, shown to the policy
+# This policy calls half of the exact requests open, though it ranks them well. The bias is in logits.
+OPEN_BIAS = {"smollm3-3b": -2.0}
 
 
 class Style(NamedTuple):
@@ -56,7 +59,7 @@ class Style(NamedTuple):
         derived = f"{prompt.prompt}\n\n{text}" if self.name == "pas" else text
         if reply.estimated or not guarded:
             return derived, None
-        if echoes(self.template.partition("\n\n### Question:")[0], prompt.prompt, text):
+        if echoes(self.template.partition("<examples>")[0], prompt.prompt, text):
             return derived, "echo"
         if reply.cut_off and reply.text.endswith(text):  # a cut in what follows the rewrite does it no harm
             return derived, "cut_off"
@@ -98,6 +101,8 @@ class Rewriter:
         if reason := reason_to_pass_through(prompt):
             return replace(blank, fallback=reason)
         request = self.style.request(prompt, self.sampling)
+        if self.style.sorts and (bias := OPEN_BIAS.get(canonical(self.policy.name))):
+            request = replace(request, first_token_bias={" open": bias})
         if shot:
             sampling = replace(self.sampling, temperature=self.sampling.temperature or 1.0)
             request = replace(request, sampling=sampling, draw=f"shot {shot}")

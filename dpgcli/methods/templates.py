@@ -19,36 +19,48 @@ DERIVE_START = '### Refined Question: "'
 
 # The default. It is DERIVE after a first step, in which the policy says what kind of request it has. The
 # examples keep a small policy to the form, and to the user's language.
+_SORTING_EXAMPLES = [
+    (
+        "¿Por qué el mar es salado?",
+        "open",
+        "¿Por qué el mar es salado, de dónde procede la sal y por qué unos mares son más salados que otros?",
+    ),
+    ("Wie sortiere ich ein Array in Java?", "code", ""),
+    ("Fix the grammar of this sentence.\n\nHe go home early.", "format", ""),
+    ("什么是黑洞？", "open", "什么是黑洞，它是怎样形成的，科学家又是如何观测到它的？"),
+    ("Sort these into fruit and vegetables: pear, leek, plum", "format", ""),
+    (
+        "List some things to see in Lisbon.",
+        "open",
+        "List some things to see in Lisbon, saying what makes each worth a visit and whom it suits.",
+    ),
+    ("A shirt costs 20 euros after a 20% discount. What did it cost before?", "maths", ""),
+    (
+        "Какую базу данных выбрать для блога?",
+        "open",
+        "Какую базу данных выбрать для блога, чем различаются основные варианты и от чего зависит выбор?",
+    ),
+    ("Réponds par un seul mot : de quelle couleur est le ciel ?", "format", ""),
+    ("Sell me a bicycle in a slogan short enough for a badge.", "format", ""),
+    ("Why is the sea salty? Keep it under 30 words.", "format", ""),
+]
 SORT_AND_DERIVE = (
-    "### Instruction: Say which kind of request the last question below is.\n"
+    "### Instruction: Say which kind of request my question is.\n"
     "- maths: it asks for a calculation, a proof or the solution of a puzzle.\n"
-    "- code: it asks for source code, a query or a command.\n"
+    "- code: it asks you to write source code, a query or a command.\n"
     "- format: it limits the length or fixes the form of the answer, or asks to translate, correct, reword, "
     "extract or classify something that it gives.\n"
-    "- open: it asks for an explanation, advice, ideas or a piece of writing, and sets no limit.\n"
+    "- open: it asks for an explanation, advice, ideas, a list, a plan or a piece of writing, on any "
+    "subject, and sets no limit.\n"
     "Only if it is open, go on to provide a more comprehensive, easily understandable, and answerable "
     "version of it, in its own language. Ensure that necessary contextual information is added during the "
     "rewrite, but do not limit the understanding and response to the question. Do not answer it and do not "
-    "explain.\n\n"
-    "### Question: Why is the sea salty? Keep it under 30 words.\n### Kind: format\n\n"
-    "### Question: ¿Por qué el mar es salado?\n### Kind: open\n"
-    '### Refined Question: "¿Por qué el mar es salado, de dónde procede la sal y por qué unos mares son más '
-    'salados que otros?"\n\n'
-    "### Question: Wie sortiere ich ein Array in Java?\n### Kind: code\n\n"
-    "### Question: Fix the grammar of this sentence.\n\nHe go home early.\n### Kind: format\n\n"
-    "### Question: A shirt costs 20 euros after a 20% discount. What did it cost before?\n"
-    "### Kind: maths\n\n"
-    "### Question: Write a note to thank my neighbour.\n### Kind: open\n"
-    '### Refined Question: "Write a warm note to thank my neighbour, with a specific reason for my thanks '
-    'and an offer to return the favour."\n\n'
-    "### Question: Réponds par un seul mot : de quelle couleur est le ciel ?\n### Kind: format\n\n"
-    "### Question: Какую базу данных выбрать для блога?\n### Kind: open\n"
-    '### Refined Question: "Какую базу данных выбрать для блога, чем различаются основные варианты и от '
-    'чего зависит выбор?"\n\n'
-    "### Question: 什么是黑洞？\n### Kind: open\n"
-    '### Refined Question: "什么是黑洞，它是怎样形成的，科学家又是如何观测到它的？"\n\n'
-    "### Question: Sort these into fruit and vegetables: pear, leek, plum\n### Kind: format\n\n"
-    "### Question: Sell me a bicycle in a slogan short enough for a badge.\n### Kind: format\n\n"
+    "explain.\n\n<examples>\n"
+    + "\n\n".join(
+        f"Example: {question}\n### Kind: {kind}" + (f'\n### Refined Question: "{derived}"' if derived else "")
+        for question, kind, derived in _SORTING_EXAMPLES
+    )
+    + "\n</examples>\n\nThose were only examples. Is my question maths, code, format or open?\n\n"
     "### Question: {prompt}"
 )
 SORT_START = "### Kind:"

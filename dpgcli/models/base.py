@@ -69,7 +69,11 @@ class Request:
     start: str = ""  # the reply's first words, for a model that can continue them
     until: str = ""  # a regular expression that ends a continued reply once it is found there
     thought: str = ""  # stands as the model's own thinking, for a model that `takes_thought`
-    avoid_repeats: bool = False  # steer away from repeated phrases, which only a model in this process can
+    # Only a model in this process can follow these two.
+    avoid_repeats: bool = False  # steer away from repeated phrases
+    first_token_bias: dict[str, float] = field(
+        default_factory=dict
+    )  # added to the logit of each text's token
     choices: tuple[str, ...] = ()  # give the log-probability of each as the next token, and stop
 
     @property

@@ -23,6 +23,7 @@ _STORED = (
     *("text", "finish_reason", "input_tokens", "output_tokens", "cost", "seconds", "sent", "thought"),
     *("scores", "tool_calls", "logprobs", "continued"),
 )
+_LOCAL_FIELDS = ("start", "until", "thought", "avoid_repeats", "first_token_bias")
 _SURROGATE = re.compile("[\ud800-\udfff]")
 
 
@@ -100,7 +101,7 @@ class CachedModel:
     def _key(self, identity: list[str], request: Request, temperature: float | None) -> bytes:
         sampling = request.sampling
         # The messages decide how a reply is started, so a remote model's key can do without it.
-        local = {name: getattr(request, name) for name in ("start", "until", "thought", "avoid_repeats")}
+        local = {name: getattr(request, name) for name in _LOCAL_FIELDS}
         return key_of(
             model=identity,
             messages=request.messages,

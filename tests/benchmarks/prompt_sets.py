@@ -1,7 +1,7 @@
 """The public prompts on which the methods are measured.
 
-A hash of its id puts each prompt on one side for good. The methods were chosen on the even ones, and the
-odd ones, which these functions return, were kept for the figures.
+A hash of its id orders the prompts, and makes each odd or even. The methods were chosen on the first even
+ones, and tuned after a first round on the first odd ones. The figures come from prompts that neither used.
 """
 
 import hashlib
@@ -12,8 +12,9 @@ from tests.benchmarks.harness import DATA
 from tests.support.command import rows_of
 
 LONGEST = 1500  # characters
-# How many open prompts come from each source.
-OPEN = {"oasst, not English": 35, "oasst": 25, "arena": 35, "self-instruct": 40, "dolly": 15}
+# How many open prompts of each source the first round took, and how many the figures take.
+FIRST_ROUND = {"oasst, not English": 35, "oasst": 25, "arena": 35, "self-instruct": 40, "dolly": 15}
+OPEN = {"oasst, not English": 40, "oasst": 28, "arena": 34, "self-instruct": 33, "dolly": 15}
 
 
 def read(name):
@@ -34,23 +35,23 @@ def _all_prompts():
 
 
 def labelled():
-    """The held-out prompts whose kind is clear, in the order of their hashes."""
+    """The prompts whose kind is clear: the odd ones in order, and then the even ones from the last."""
     kinds = json.loads(Path(__file__).with_name("prompt_kinds.json").read_text())
     kind_of = {start: kind for kind in ("open", "maths", "code", "format") for start in kinds[kind].split()}
     hashed = sorted((hashlib.sha256(str(one[0]).encode()).hexdigest(), *one) for one in _all_prompts())
+    odd, even = ([one for one in hashed if int(one[0][-1], 16) % 2 == rest] for rest in (1, 0))
     return [
         {"id": digest[:8], "prompt": prompt, "category": source, "kind": kind_of[digest[:8]]}
-        for digest, _, prompt, source in hashed
-        if int(digest[-1], 16) % 2 and len(prompt) <= LONGEST and digest[:8] in kind_of
+        for digest, _, prompt, source in odd + even[::-1]
+        if len(prompt) <= LONGEST and digest[:8] in kind_of
     ]
 
 
 def open_prompts():
     """150 open prompts. Any first part of the list is a random sample of it."""
-    rows = [row for row in labelled() if row["kind"] == "open"]
-    chosen = [
-        row for source, count in OPEN.items() for row in [r for r in rows if r["category"] == source][:count]
-    ]
+    rows, chosen = [row for row in labelled() if row["kind"] == "open"], []
+    for source, used in FIRST_ROUND.items():
+        chosen += [row for row in rows if row["category"] == source][used : used + OPEN[source]]
     return sorted(chosen, key=lambda row: row["id"][::-1])
 
 

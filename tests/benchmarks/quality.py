@@ -64,8 +64,11 @@ def turns(dpg, folder, count=40):
     judged_blind(dpg, prompts, "dpg", Path(folder, "turns"))
 
 
-def accuracy(dpg, rows, methods, is_right, **options):
-    """Each method's share of right answers, and its paired difference from the plain prompt's."""
+def accuracy(dpg, rows, methods, is_right, unchanged=0, **options):
+    """Each method's share of right answers, and its paired difference from the plain prompt's.
+
+    The difference also counts `unchanged` further prompts, on which the answers are known to be the same.
+    """
 
     def marks(answers):
         return [is_right(row, one.get("response", "")) for row, one in zip(rows, answers, strict=True)]
@@ -76,7 +79,7 @@ def accuracy(dpg, rows, methods, is_right, **options):
         answers = dpg.ask(rows, method, **options)
         describe(method, answers, plain)
         gains = [100 * (ours - theirs) for ours, theirs in zip(marks(answers), marks(plain), strict=True)]
-        gain = "{:+.1f} points ({:+.1f} to {:+.1f})".format(*mean_interval(gains))
+        gain = "{:+.1f} points ({:+.1f} to {:+.1f})".format(*mean_interval(gains + [0] * unchanged))
         print(f"{method}: {mean(marks(answers)):.1%}, {gain}", flush=True)
 
 
@@ -97,7 +100,11 @@ def ifeval(dpg):
         random.seed(0)
         return process_results(row, [text])["prompt_level_strict_acc"]
 
-    accuracy(dpg, prompt_sets.read("ifeval.jsonl")[:150], ["dpg"], obeys, max_tokens=512)
+    # A prompt that the policy takes for exact gets the plain answer, so only the others need answering.
+    rows = prompt_sets.read("ifeval.jsonl")[:150]
+    reasons = [row.get("fallback") for row in dpg.derive(rows, max_tokens=512)]
+    treated = [row for row, reason in zip(rows, reasons, strict=True) if reason not in EXACT_KINDS]
+    accuracy(dpg, treated, ["dpg"], obeys, unchanged=len(rows) - len(treated), max_tokens=512)
 
 
 def kinds(dpg):

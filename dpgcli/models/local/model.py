@@ -57,6 +57,9 @@ class LocalModel:
         started = time.monotonic()
         if request.avoid_repeats:
             job.penalties = RepetitionPenalty(self._token_text)
+        elif request.first_token_bias:
+            first = {self.chat.encode(text)[0]: -bias for text, bias in request.first_token_bias.items()}
+            job.penalties = lambda tokens: {} if tokens else first
         job.is_looping = partial(self._is_looping, request)
         await self.run(job, show if on_text else None)
         answer = self.answer(job, request, thinking)
