@@ -71,9 +71,7 @@ class Request:
     thought: str = ""  # stands as the model's own thinking, for a model that `takes_thought`
     # Only a model in this process can follow these two.
     avoid_repeats: bool = False  # steer away from repeated phrases
-    first_token_bias: dict[str, float] = field(
-        default_factory=dict
-    )  # added to the logit of each text's token
+    first_token_bias: dict[str, float] = field(default_factory=dict)  # added to these tokens' logits
     choices: tuple[str, ...] = ()  # give the log-probability of each as the next token, and stop
 
     @property

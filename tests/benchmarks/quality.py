@@ -20,7 +20,8 @@ from dpgcli.methods.extraction import EXACT_KINDS
 from dpgcli.report.statistics import mean_interval
 from dpgcli.text import final_answer
 from tests.benchmarks import controls, prompt_sets  # noqa: F401 (it adds its methods)
-from tests.benchmarks.harness import half, write_rows
+from tests.benchmarks.harness import DATA, half, write_rows
+from tests.support.command import rows_of
 
 
 def generated(rows):
@@ -52,14 +53,15 @@ def open_ended(dpg, folder, method="dpg", count=150):
 
 
 def turns(dpg, folder, count=40):
-    """MT-bench's second turns. Both sides follow the same, plain, first answer."""
+    """MT-bench's second turns. Both sides follow the same first answer, which Phi-3 gave."""
     rows = half("mt_bench")[: int(count)]
-    firsts = dpg.ask([row["turns"][0] for row in rows], "original")
+    logged = rows_of((DATA / "answers/fastchat_phi-3.jsonl").read_text())
+    first = {row["question_id"]: row["choices"][0]["turns"][0] for row in logged}
     roles = "user", "assistant", "user"
     prompts = [
         {"messages": [{"role": role, "content": text} for role, text in zip(roles, texts, strict=True)]}
-        for row, first in zip(rows, firsts, strict=True)
-        for texts in [(row["turns"][0], first["response"], row["turns"][1])]
+        for row in rows
+        for texts in [(row["turns"][0], first[row["question_id"]], row["turns"][1])]
     ]
     judged_blind(dpg, prompts, "dpg", Path(folder, "turns"))
 

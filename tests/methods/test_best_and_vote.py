@@ -18,6 +18,7 @@ SUM = "Ann has 3 pens and buys 12. How many has she?"
         (Reply(STALE), Reply(FRESH), 1),
         (Reply(FRESH), Reply(STALE), 0),
         (Reply(FRESH), Reply(FRESH.upper()), 0),
+        (Reply(f"{FRESH} point0 point1 point2"), Reply(FRESH), 0),
         (Reply(FRESH, "length"), Reply(FRESH), 1),
         (Reply(FRESH, "loop"), Reply(FRESH), 1),
         (Reply(STALE), Reply("Tea."), 0),
