@@ -57,7 +57,7 @@ def main() -> None:
     # Importing a provider's library makes so many objects that collecting at Python's usual rate, and once
     # more on the way out, would take a third of a short run.
     gc.set_threshold(100_000)
-    atexit.register(gc.freeze)
+    atexit.register(lambda: None if "torch" in sys.modules else gc.freeze())  # Triton would report leaks
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(encoding="utf-8")
     code: int | str | None = 0

@@ -1,6 +1,6 @@
 """Whole-process times of dpg beside its peers, on the same work in one run.
 
-python -m tests.benchmarks.speed [latency|overhead|startup|scale|report|local|training]...
+python -m tests.benchmarks.speed [latency|overhead|startup|scale|local|training]...
 
 A peer that is not installed is left out: pip install dspy llm trl. PEER_BIN names the bin folder of another
 environment that has the first two.
@@ -20,7 +20,6 @@ from tests.benchmarks.harness import (
     write_rows,
 )
 from tests.benchmarks.training import on_dolly
-from tests.report.test_views import verdicts
 from tests.support.command import BIN, rows_of
 
 
@@ -78,25 +77,6 @@ def scale(folder):
             print(f"ask, {count:,} prompts:", timed(*ask(folder, url, count)))
 
 
-def report(folder):
-    rows = verdicts(100_000)
-    for row in rows:  # answers of a real length
-        for side in "ab":
-            row[side]["response"] *= 75
-    command = (
-        BIN / "dpg",
-        "report",
-        write_rows(folder / "verdicts.jsonl", rows),
-        "--html",
-        folder / "page.html",
-    )
-    print(
-        "report, 100,000 verdicts:",
-        timed(*command),
-        f"and a page of {(folder / 'page.html').stat().st_size / 1e6:.1f} MB",
-    )
-
-
 def local(folder):
     prompts = write_rows(
         folder / "prompts.jsonl", [f"{row['instruction']}\n\n{row['context']}".strip() for row in dolly(64)]
@@ -133,7 +113,7 @@ def training(folder):
 
 if __name__ == "__main__":
     sys.stdout.reconfigure(line_buffering=True)
-    benchmarks = {one.__name__: one for one in (latency, overhead, startup, scale, report, local, training)}
+    benchmarks = {one.__name__: one for one in (latency, overhead, startup, scale, local, training)}
     for name in sys.argv[1:] or benchmarks:
         with scratch() as scratch_folder:
             benchmarks[name](scratch_folder)

@@ -19,7 +19,7 @@ def test_a_cached_remote_run_loads_no_transport(remote):
 
 
 def test_a_cached_local_run_loads_no_model(dpg, tiny_llama):
-    args = ("ask", "Describe tea", "--responder", tiny_llama, "--max-tokens", 8)
+    args = ("ask", "Describe tea", "--responder", tiny_llama, "--max-tokens", 8, "--no-guard")
     assert "torch" in imported(dpg, *args)
     assert not imported(dpg, *args) & HEAVY
 

@@ -144,6 +144,7 @@ def test_the_default_local_judge_owns_up_to_its_agreement(downloads):
 
 
 def test_rubrics(dpg, server):
+    server.script = lambda seen: "maths" if seen.step == "derive" and "2 + 2" in seen.question else None
     answers = dpg("ask", "-i", dpg.write("q.txt", "Describe tea\nDescribe rice\nWhat is 2 + 2?")).out
     replies = {
         "intent": lambda seen: (

@@ -72,12 +72,13 @@ def test_labels_stay_text_on_the_terminal_and_in_markdown(dpg):
     assert not any(tag in page for tag in ("<script", "<img", "<a "))
 
 
-def test_answers_alone_show_their_cost_lengths_and_fallbacks(dpg):
+def test_answers_alone_show_their_cost_lengths_and_fallbacks(dpg, server):
+    server.script = lambda seen: "maths" if seen.step == "derive" and "2 + 2" in seen.question else None
     answers = dpg(
         "ask", "-i", dpg.write("q.txt", "Describe tea\nWhat is 2 + 2?"), "--responder", "gpt-4o"
     ).out
     (method,) = dpg("report", "--json", stdin=answers).row["methods"]
-    assert (method["mean_calls"], method["fallbacks"], method["mean_characters"]) == (2, {"maths": 1}, 20)
+    assert (method["mean_calls"], method["fallbacks"], method["mean_characters"]) == (2.5, {"maths": 1}, 20)
     assert "maths 1" in dpg("report", stdin=answers).out
 
 
@@ -103,9 +104,9 @@ def test_the_page_replaces_only_an_earlier_page(dpg):
 
 def test_a_fallback_is_explained_and_an_unknown_reason_is_still_shown(dpg):
     rows = verdicts(10)
-    rows[0]["a"]["fallback"], rows[1]["a"]["fallback"] = "exact", "moonlight"
+    rows[0]["a"]["fallback"], rows[1]["a"]["fallback"] = "maths", "moonlight"
     out = dpg("report", dpg.write("v.jsonl", rows)).out
-    assert "exact 1, moonlight 1" in out and "exact: the request has one right answer" in out
+    assert "maths 1, moonlight 1" in out and "maths: the prompt is a maths problem" in out
 
 
 def test_the_folder_of_compare_gives_the_same_report_again(dpg, server):

@@ -56,8 +56,9 @@ def test_a_local_model_chooses_unless_an_example_is_asked_for(dpg, tiny_llama):
     prompts = dpg.write("q.jsonl", [{"prompt": "Describe tea", "derived_prompt": "Describe tea in depth"}])
 
     def steps(*options):
-        row = dpg("ask", "-i", prompts, "-m", tiny_llama, "--max-tokens", 8, *options).row
-        return sorted(call["step"] for call in row["calls"])
+        result = dpg("ask", "-q", "-i", prompts, "-m", tiny_llama, "--max-tokens", 8, *options)
+        assert not result.err
+        return sorted(call["step"] for call in result.row["calls"])
 
     assert steps() == ["draft", "guided"]
     assert steps("--no-guard") == steps("--example-as", "turns") == ["answer", "demonstrate"]

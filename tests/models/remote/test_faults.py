@@ -231,7 +231,7 @@ def test_no_key_is_shown_or_stored(remote, server):
         key = seen.headers.get("x-api-key") or seen.headers["authorization"]
         return (
             Fail(400, f"no: {key}")
-            if "bad" in seen.text
+            if seen.text == "bad"
             else None
             if seen.step == "derive"
             else f"Yours is {key}."

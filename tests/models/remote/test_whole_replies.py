@@ -143,7 +143,7 @@ def test_a_retired_model_gets_a_notice_with_its_successor(dpg):
 
 def test_a_server_that_can_continue_a_reply_is_given_its_start(dpg, server):
     server.software = "vllm"
-    server.first('What are the benefits of tea?"\n\nTea is good.')
+    server.first(' open\n### Refined Question: "What are the benefits of tea?"\n\nTea is good.')
     assert dpg("derive", "Describe tea benefits").out == "What are the benefits of tea?\n"
     body = server.seen[0].body
     assert body["messages"][-1]["role"] == "assistant" and body["continue_final_message"]
