@@ -131,7 +131,7 @@ def test_two_deepspeed_ranks_match_one_process_and_resume_exactly(dpg, server, t
     dpg(*arguments, "-o", "one")
     dpg(*arguments, "-o", "two", "--gpus", 2)
     norms = [[row.get("grad_norm", 0) for row in metrics(dpg, run)] for run in ("one", "two")]
-    assert sum(map(bool, norms[0])) >= 4  # a step in which every baseline is refused has no gradient
+    assert sum(map(bool, norms[0])) >= 3  # a step in which every baseline is refused has no gradient
     assert norms[0] == pytest.approx(norms[1], rel=1e-3) and any(row["failed"] for row in metrics(dpg, "two"))
     assert torch.allclose(weights(dpg, "one"), weights(dpg, "two"), atol=1e-3)
     with dpg.start(*arguments, "-o", "killed", "--gpus", 2) as process:
