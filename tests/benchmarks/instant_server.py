@@ -23,7 +23,7 @@ def response(body):
         text += f" ({body['model']}, {body['messages'][0]['content']})"
     elif "[[ ## " in seen.text:  # DSPy's format
         text = json.dumps({"reply": seen.text.splitlines()[1]})
-    reply, tokens = Say(text), (100, 100)
+    reply, tokens = Say(text), (len(seen.text) // 4 + 1, 100)
     if not body.get("stream"):
         return "application/json", json.dumps(
             {"id": "1", "object": "chat.completion", "created": 0, "model": "m", **openai_body(reply, tokens)}
@@ -39,6 +39,9 @@ async def main(delay, failing=0.0):
     async def serve(reader, writer):
         try:
             while head := await reader.readuntil(b"\r\n\r\n"):
+                if head.startswith(b"GET"):
+                    writer.write(b"HTTP/1.1 404 Not Found\r\nContent-Length: 0\r\n\r\n")
+                    continue
                 body = await reader.readexactly(int(re.search(rb"(?i)content-length: (\d+)", head)[1]))
                 await asyncio.sleep(delay)
                 fault = draws.choice(FAULTS) if draws.random() < failing else None

@@ -12,6 +12,7 @@ import itertools
 import json
 import os
 import random
+import secrets
 import socket
 import subprocess
 import sys
@@ -26,6 +27,7 @@ from tests.benchmarks.harness import PEER_BIN, served
 from tests.support.command import BIN
 
 SECONDS = 5
+KEY = f"sk-{secrets.token_hex(32)}"  # LiteLLM's proxy does not start without one
 
 
 @contextlib.contextmanager
@@ -61,7 +63,7 @@ async def load(url, model, connections, seconds):
                 assert (await reply.json())["choices"][0]["message"]["content"] == "Plain: Describe tea"
             times.append(time.monotonic() - started)
 
-    async with aiohttp.ClientSession() as session:
+    async with aiohttp.ClientSession(headers={"Authorization": f"Bearer {KEY}"}) as session:
         await asyncio.gather(*(client(session) for _ in range(connections)))
     return len(times) / (seconds + time.monotonic() - end), 1000 * median(times)
 
@@ -82,7 +84,7 @@ def throughput():
         }
         for model, command in proxies.items():
             if command[0].exists():
-                with listening(command, OPENAI_BASE_URL=upstream) as (url, _):
+                with listening(command, OPENAI_BASE_URL=upstream, LITELLM_MASTER_KEY=KEY) as (url, _):
                     measure(command[0].name, url, model)
 
 

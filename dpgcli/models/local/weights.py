@@ -19,7 +19,6 @@ INT8 = "int8"
 _GOOD_IN_INT8 = {
     "huggingfacetb/smollm2-135m-instruct",
     "huggingfacetb/smollm2-360m-instruct",
-    "huggingfacetb/smollm2-1.7b-instruct",
     "huggingfacetb/smollm3-3b",
 }
 # Models that can think or not, and that were measured to answer better from a thought written for them.
