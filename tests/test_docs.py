@@ -10,7 +10,7 @@ from dpgcli.train.settings import TrainSettings
 from tests.support.command import BIN
 
 ROOT = Path(__file__).parents[1]
-PAGES = [ROOT / "README.md", *ROOT.glob("docs/*.md")]
+PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *ROOT.glob("docs/*.md")]
 
 
 def reference():

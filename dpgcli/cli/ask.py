@@ -40,7 +40,7 @@ class AskOptions(PromptInput):
     without=("reference_field",),
 )
 def ask(own: AskOptions, options: Options, prompt: PromptArgument = None) -> None:
-    """Answer a prompt. The model first answers a rewritten version of it, then uses that as an example.
+    """Answer a prompt. The model first rewrites it, and then uses the rewrite to guide its answer.
 
     \b
     Examples:

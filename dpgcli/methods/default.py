@@ -10,7 +10,7 @@ from dpgcli.records import Prompt
 
 @method(
     "dpg",
-    "Answer a rewrite, then show that as an example. With a local model, it is best with one rewrite.",
+    "Answer a rewrite, then show that as an example. A local model keeps the better of two answers.",
     "dpg",
     EXAMPLE_OPTIONS,
 )
