@@ -15,8 +15,9 @@ from dpgcli.text import fill
 
 REWRITE_TOKENS = 80  # typical, for dry runs
 HISTORY_CHARACTERS = 6000  # of the latest turns, or of the system message, shown to the policy
-# This policy calls half of the exact requests open, though it ranks them well. The bias is in logits.
-OPEN_BIAS = {"smollm3-3b": -2.0}
+# Logits added to the word "open". SmolLM3 ranks requests well, but calls half of the exact ones open. The
+# smallest models cannot tell the kinds apart, so all their requests are open.
+OPEN_BIAS = {"smollm3-3b": -2.0, "smollm2-360m-instruct": 100.0, "smollm2-135m-instruct": 100.0}
 
 
 class Style(NamedTuple):

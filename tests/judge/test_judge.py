@@ -137,8 +137,9 @@ def test_a_local_judge_gives_probabilities_in_both_orders(dpg, tiny_llama):
     assert backward["winner"] == {"a": "b", "b": "a", "tie": "tie"}[forward["winner"]]
 
 
-def test_the_default_local_judge_owns_up_to_its_agreement(downloads):
-    result = downloads("judge", *files(downloads))
+def test_the_default_judge_is_named_and_a_weak_one_owns_up_to_its_agreement(downloads):
+    assert "Judging with HuggingFaceTB/SmolLM3-3B" in downloads("judge", *files(downloads), "--dry-run").err
+    result = downloads("judge", *files(downloads), "--judge", "HuggingFaceTB/SmolLM2-360M-Instruct")
     assert "agrees with people on 54%" in result.err
     assert downloads("report", stdin=result.out).out.startswith("No winner")
 

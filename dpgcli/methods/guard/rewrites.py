@@ -3,6 +3,7 @@
 import re
 import unicodedata
 from collections import Counter
+from functools import lru_cache
 
 from dpgcli.text import UNSPACED, phrases, repetition, words
 
@@ -70,10 +71,12 @@ def rejection_reason(original: str, rewrite: str, has_history: bool = False) -> 
 
 def echoes(instruction: str, original: str, rewrite: str) -> bool:
     """Whether the policy repeated a stretch of its own instruction in place of following it."""
-    instructed, written, asked = (
-        set(phrases(words(text), ECHO_WORDS)) for text in (instruction, rewrite, original)
-    )
-    return bool(instructed & written - asked)
+    return bool(_stretches(instruction) & _stretches(rewrite) - _stretches(original))
+
+
+@lru_cache(8)  # the instruction is the same for every row
+def _stretches(text: str) -> frozenset[tuple[str, ...]]:
+    return frozenset(phrases(words(text), ECHO_WORDS))
 
 
 def is_refusal(text: str) -> bool:
