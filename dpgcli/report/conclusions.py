@@ -89,10 +89,8 @@ def _caveats(c: Comparison, matchup: Matchup) -> Iterator[str]:
 
 def _doubt_about_style(c: Comparison, matchup: Matchup, winner: Side) -> str | None:
     """Why style may explain the win, or None if the win survives the adjustment for it."""
-    adjusted, (name, sign) = (
-        c.length_adjusted_interval,
-        (quoted(c.a), 1) if winner == "a" else (quoted(c.b), -1),
-    )
+    adjusted = c.length_adjusted_interval
+    name, sign = (quoted(c.a), 1) if winner == "a" else (quoted(c.b), -1)
     if adjusted and (adjusted[0] > 50 if winner == "a" else adjusted[1] < 50):
         return None
     if (longer := (c.length_ratio or 1) ** sign) > NOTABLY_LONGER:

@@ -64,8 +64,6 @@ def load(config: TrainSettings, style: Style, chat: "Chat | None" = None, contex
     skipped += Counter(unreadable=given.skipped)
     if not prompts:
         hint = ". Name the rewrites' field with --derived-field" if "no_rewrite" in skipped else ""
-        if skipped.keys() & {"format", "code", "maths"}:
-            hint = ". The guard answers such prompts plainly. To train on them, pass --no-guard"
         raise InputError(f"{config.data} has no usable row. Skipped: {dict(skipped)}{hint}")
     if config.reward == "match" and not all(prompt.reference for prompt in prompts.values()):
         raise InputError(

@@ -123,9 +123,10 @@ def _is_answer(original: str, rewrite: str, before: list[str], after: list[str])
 
 def with_material(original: str, rewrite: str) -> str:
     """`rewrite`, followed word for word by any code, options, link, placeholder or passage that it lost."""
-    spans = [found.span() for pattern in (_FENCED, _OPTIONS) for found in pattern.finditer(original)]
+    spans = [
+        found.span() for pattern in (_FENCED, _OPTIONS, _LITERAL) for found in pattern.finditer(original)
+    ]
     spans += [found.span() for found in _QUOTED.finditer(original) if len(words(found[0])) >= 8]
-    spans += [found.span() for found in _LITERAL.finditer(original)]
     # What follows a colon or the first line, if it is a text in its own right.
     if (rest := _INTRODUCED.search(original)) and len(words(rest[rest.lastindex or 0])) >= 12:
         spans.append(rest.span(rest.lastindex or 0))
