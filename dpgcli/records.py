@@ -113,9 +113,14 @@ class Prompt:
         """All that the responder was told, as one text for a judge."""
         if len(messages := self.messages()) == 1:
             return self.text
-        return "\n\n".join(
-            f"{m['role'].title()}: {_said(message_text(m), m.get('tool_calls'))}" for m in messages
-        )
+        return as_transcript(messages)
+
+
+def as_transcript(messages: list[Message]) -> str:
+    """A conversation as one text, with the speaker's role before each message."""
+    return "\n\n".join(
+        f"{m['role'].title()}: {_said(message_text(m), m.get('tool_calls'))}" for m in messages
+    )
 
 
 def _said(text: str, tool_calls: list[Json] | None) -> str:
@@ -200,6 +205,10 @@ class Verdict:
     unjudged: int | None = None  # how many of this run's pairs a person has still to mark
     calls: list[Call] = field(default_factory=list)
 
+    @property
+    def answers_are_identical(self) -> bool:
+        return self.a.text.strip() == self.b.text.strip()
+
 
 @dataclass(slots=True, kw_only=True)
 class Rating:
@@ -231,11 +240,8 @@ def to_json(record: Record) -> Json:
     for name in ("a", "b", "answer"):
         # What only one side was told is written with that side.
         for part in ("system", "history") if name in row else ():
-            if (told := getattr(getattr(record, name).prompt, part)) not in (
-                "",
-                [],
-                getattr(record.prompt, part),
-            ):
+            told = getattr(getattr(record, name).prompt, part)
+            if told and told != getattr(record.prompt, part):
                 row[name][part] = told
     row["calls"] = row.pop("calls", [])
     return row

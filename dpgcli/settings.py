@@ -54,7 +54,7 @@ class ResponderOptions:
     """Answering"""
 
     responder: str | None = option(
-        None, "The model that answers. Default: $DPG_RESPONDER, or a small local model.", "MODEL", short="-m"
+        None, "The model that answers. Default: $DPG_RESPONDER, or SmolLM3-3B, run here.", "MODEL", short="-m"
     )
     system: str | None = option(
         None, "A system message for every prompt. @FILE reads it from a file.", "TEXT", short="-s"

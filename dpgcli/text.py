@@ -9,6 +9,7 @@ LOOP_TIMES, LOOP_WORDS = 3, 60
 _UNSPACED_LETTERS = "\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af"
 UNSPACED = re.compile(f"[{_UNSPACED_LETTERS}]")
 _WORD = re.compile(rf"[{_UNSPACED_LETTERS}]+|[^\W_{_UNSPACED_LETTERS}]+")
+_SURROGATE = re.compile("[\ud800-\udfff]")
 _ITEM_NUMBER = re.compile(r"^[ #*]{0,8}\d+[.)]", re.M)
 _NUMBER = re.compile(r"(?<![\w.])-?\d[\d,]*(?:\.\d+)?")
 _STATED_ANSWER = re.compile(
@@ -19,6 +20,11 @@ _STATED_ANSWER = re.compile(
 def fill(template: str, **values: str) -> str:
     """Fill the named {fields} in one pass, so that braces in the values, and all others, stay text."""
     return re.sub(r"\{(\w+)\}", lambda field: values.get(field[1], field[0]), template)
+
+
+def without_surrogates(text: str) -> str:
+    """`text` with U+FFFD for each lone surrogate, which cannot be encoded."""
+    return _SURROGATE.sub("\ufffd", text)
 
 
 def counted(number: int, noun: str) -> str:

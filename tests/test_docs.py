@@ -5,7 +5,7 @@ import subprocess
 from dataclasses import fields
 from pathlib import Path
 
-from dpgcli.cli.app import app
+from dpgcli.cli.app import COMMANDS
 from dpgcli.train.settings import TrainSettings
 from tests.support.command import BIN
 
@@ -15,8 +15,7 @@ PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *ROOT.glob("docs/*.md")]
 
 def reference():
     parts = ["# Commands\n\nThis page is each command's `--help`. `make docs` writes it.\n"]
-    for command in app.registered_commands:
-        name = command.callback.__name__
+    for name in COMMANDS:
         text = subprocess.check_output([BIN / "dpg", name, "--help"], text=True, env={"COLUMNS": "112"})
         parts.append(f"## dpg {name}\n\n```text\n{text}```\n")
     return "\n".join(parts)

@@ -5,32 +5,59 @@ import gc
 import io
 import os
 import sys
-from typing import Annotated
+from importlib import import_module
+from typing import Annotated, Any
 
 import typer
+from typer.core import TyperGroup
 
-from dpgcli.cli import ask, cache, compare, derive, judge, report, serve, train
-from dpgcli.cli.parsing import GroupedHelp
 from dpgcli.cli.ui import terminal
 from dpgcli.errors import DpgError, InputError
 
+# Each is a function of this name, in a module of this name.
+COMMANDS = {
+    "ask": "Answer a prompt, with the help of a rewrite.",
+    "derive": "Rewrite a prompt without answering it.",
+    "compare": "Find out which model, system message or method answers your prompts best.",
+    "judge": "Have a judge say which of two answers is better.",
+    "report": "Say which side won, how sure that is, and what it cost.",
+    "train": "Train the rewriter on your own prompts.",
+    "serve": "Serve a method as an OpenAI-compatible API.",
+    "cache": "Show or clear the stored replies.",
+}
+
+
+class LazyCommands(TyperGroup):
+    """Builds only the command that is run. Declaring the options of all would take a third of the start."""
+
+    def list_commands(self, ctx: Any) -> list[str]:
+        return list(COMMANDS)
+
+    def get_command(self, ctx: Any, cmd_name: str) -> Any:
+        if cmd_name not in COMMANDS:
+            return None
+        from dpgcli.cli.parsing import GroupedHelp
+
+        alone = typer.Typer(add_completion=False, rich_markup_mode=None)
+        alone.command(cls=GroupedHelp)(getattr(import_module(f"dpgcli.cli.{cmd_name}"), cmd_name))
+        return typer.main.get_command(alone)
+
+    def resolve_command(self, ctx: Any, args: list[str]) -> Any:
+        self.commands = dict.fromkeys(COMMANDS, self)  # Typer suggests these names for a mistyped one
+        return super().resolve_command(ctx, args)
+
+    def format_commands(self, ctx: Any, formatter: Any) -> None:
+        with formatter.section("Commands"):
+            formatter.write_dl(list(COMMANDS.items()))
+
+
 app = typer.Typer(
+    cls=LazyCommands,
     no_args_is_help=True,
     rich_markup_mode=None,
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
 )
-for command in (
-    ask.ask,
-    derive.derive,
-    compare.compare,
-    judge.judge,
-    report.report,
-    train.train,
-    serve.serve,
-    cache.cache,
-):
-    app.command(cls=GroupedHelp)(command)
 
 
 def _version(asked: bool) -> None:

@@ -19,14 +19,12 @@ class PromptSet:
     """The prompts of a batch. A file is checked whole here, before the first call."""
 
     def __init__(self, given: Given | Prompts | Prompt, settings: Settings) -> None:
-        self._reader = (
-            None
-            if isinstance(given, Prompt)
-            else given
-            if isinstance(given, Prompts)
-            else Prompts(given, settings)
-        )
-        self._prompts: Iterable[Prompt] = [given] if isinstance(given, Prompt) else self._reader or []
+        self._reader: Prompts | None = None
+        self._prompts: Iterable[Prompt]
+        if isinstance(given, Prompt):
+            self._prompts = [given]
+        else:
+            self._prompts = self._reader = given if isinstance(given, Prompts) else Prompts(given, settings)
         self._all_turns = settings.all_turns
         self.has_own_system = self.has_own_rewrite = False
         self.ids: set[str] | None = None

@@ -189,6 +189,5 @@ def _as_rows(prompts: One | Given, context: str | None = None) -> Given:
 
 def _as_list(value: Any) -> list[str | None]:
     values = value if isinstance(value, list | tuple) else [value]
-    return [os.fspath(one) if isinstance(one, os.PathLike) else one for one in dict.fromkeys(values)] or [
-        None
-    ]
+    texts = [os.fspath(one) if isinstance(one, os.PathLike) else one for one in dict.fromkeys(values)]
+    return texts or [None]

@@ -19,8 +19,10 @@ from dpgcli.files.reader import Given
 from dpgcli.files.spreadsheets import TABLE_SUFFIXES
 from dpgcli.judge.base import is_valid, was_judged
 from dpgcli.judge.pairing import FEWEST_FOR_EXTRA_PAIRS, with_references
+from dpgcli.methods.registry import split_names
 from dpgcli.methods.run import Answerer
 from dpgcli.models.cached_model import replay_only
+from dpgcli.models.names import without_address
 from dpgcli.records import Answer, Json, Prompt, Rating, Record, Verdict
 from dpgcli.settings import Settings
 
@@ -54,8 +56,7 @@ def output_folder(settings: Settings) -> Path | None:
 def method_names(roles: Roles, several_setups: bool) -> list[str]:
     """The baseline, and then the methods that are compared with it."""
     settings = roles.settings
-    given = [settings.methods] if isinstance(settings.methods, str) else settings.methods
-    names = [name.strip() for listed in given for name in listed.split(",") if name.strip()]
+    names = split_names(settings.methods)
     if not (names or several_setups or settings.answer_field):
         names = ["dpg", "detailed"]
     return list(dict.fromkeys([settings.baseline, *names, *(["logged"] if settings.answer_field else [])]))
@@ -64,7 +65,7 @@ def method_names(roles: Roles, several_setups: bool) -> list[str]:
 def contestants(roles: Roles, responders: list[str | None], systems: list[str | None]) -> list[Contestant]:
     """Every combination of responder, system message and method. The first is the baseline."""
     methods = method_names(roles, len(responders) * len(systems) > 1)
-    short = [re.split(r"@https?://", name or "")[0] for name in responders]
+    short = [without_address(name or "") for name in responders]
     models = short if len(set(short)) == len(short) else [str(name) for name in responders]
     stems = [Path(text[1:]).stem if text and text.startswith("@") else "" for text in systems]
     prompts = (

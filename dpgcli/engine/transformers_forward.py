@@ -26,8 +26,11 @@ def supports_paging(config: Any) -> bool:
 
 def page_shape(config: Any) -> tuple[int, int, int]:
     """The layers, key heads and head size of the cache."""
-    head_dim = getattr(config, "head_dim", None) or config.hidden_size // config.num_attention_heads
-    return config.num_hidden_layers, config.num_key_value_heads, head_dim
+    return config.num_hidden_layers, config.num_key_value_heads, head_size(config)
+
+
+def head_size(config: Any) -> int:
+    return int(getattr(config, "head_dim", None) or config.hidden_size // config.num_attention_heads)
 
 
 def forward(network: Any, tokens: Tensor, positions: Tensor, attend: Attend) -> Tensor:

@@ -9,13 +9,13 @@ from pathlib import Path
 from dpgcli.files.source import Source
 from dpgcli.files.tables import read_sheets
 from dpgcli.records import Json
+from dpgcli.text import without_surrogates
 
 TABLE_SUFFIXES = (".csv", ".tsv", ".xlsx")
 MAX_CELL = 32_000  # characters; Excel would cut a cell a little past this
 
 _FORMULA = re.compile(r"\s*[=+\-@]|[\t\r]")
 _NUMBER = re.compile(r"-?\d+(\.\d+)?(e-?\d+)?")
-_SURROGATE = re.compile("[\ud800-\udfff]")
 # What XML cannot hold, and text that would be taken for the escape that stands for it.
 _XML_ESCAPED = re.compile("[\0-\x08\x0b-\x1f\ufffe\uffff]|_(?=x[0-9A-Fa-f]{4}_)")
 _TOTALS = ("input_tokens", "output_tokens", "cost", "seconds")
@@ -51,8 +51,7 @@ def split_long(name: str, text: str) -> dict[str, str]:
 
 def write_table(path: Path, suffix: str, columns: list[str], rows: Iterable[dict[str, str]]) -> None:
     lines = (
-        [_SURROGATE.sub("\ufffd", row.get(name, "")) for name in columns]
-        for row in _with_header(columns, rows)
+        [without_surrogates(row.get(name, "")) for name in columns] for row in _with_header(columns, rows)
     )
     if suffix == ".xlsx":
         return _write_workbook(path, lines)

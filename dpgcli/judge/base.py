@@ -82,7 +82,7 @@ async def judge_pair(judge: Judge, prompt: Prompt, a: Answer, b: Answer) -> Verd
     )
     if missing := next((side for side in (a, b) if side.problem), None):
         verdict.error = f"no answer from {missing.label}: {missing.problem}"
-    elif a.text.strip() == b.text.strip():
+    elif verdict.answers_are_identical:
         verdict.rounds, verdict.winner = [], "tie"
     else:
         try:
@@ -114,7 +114,7 @@ def was_judged(record: Verdict | Rating) -> bool:
     """Whether the record needed the judge, which identical or missing answers do not."""
     if isinstance(record, Rating):
         return bool(record.ratings or (record.error and record.text))
-    return not (record.a.problem or record.b.problem or record.a.text.strip() == record.b.text.strip())
+    return not (record.a.problem or record.b.problem or record.answers_are_identical)
 
 
 def is_valid(record: Verdict | Rating) -> bool:

@@ -48,6 +48,12 @@ def listed_methods() -> list[Method]:
     return sorted(METHODS.values(), key=lambda one: (one.name != "dpg", one.name))
 
 
+def split_names(given: list[str] | str) -> list[str]:
+    """The names of methods, in an option that can be repeated or hold several with commas."""
+    listed = given if isinstance(given, str) else ",".join(given)
+    return [name.strip() for name in listed.split(",") if name.strip()]
+
+
 def find_method(name: str) -> Method:
     if name not in METHODS:
         raise InputError(

@@ -10,7 +10,7 @@ from dpgcli.methods.guard.rewrites import echoes, rejection_reason, with_materia
 from dpgcli.models.base import Model, Reply, Request, Sampling
 from dpgcli.models.names import canonical
 from dpgcli.models.trace import Trace, Watcher
-from dpgcli.records import Derivation, Message, Prompt, Rewrite, message_text
+from dpgcli.records import Derivation, Message, Prompt, Rewrite, as_transcript
 from dpgcli.text import fill
 
 REWRITE_TOKENS = 80  # typical, for dry runs
@@ -40,9 +40,8 @@ class Style(NamedTuple):
             background = fill(templates.SYSTEM, system=prompt.system[:HISTORY_CHARACTERS])
         if history := _recent_turns(prompt):
             background += fill(templates.HISTORY, history=history)
-        at = self.template.rfind("\n\n", 0, self.template.index("{prompt}"))
-        at = 0 if at < 0 else at + 2  # the start of the paragraph that holds the prompt
-        text = self.template[:at] + background + fill(self.template[at:], prompt=prompt.prompt)
+        instruction, rest = split_template(self.template)
+        text = instruction + background + fill(rest, prompt=prompt.prompt)
         ending = SORTED if self.sorts else QUOTE_CLOSED if self.start else ""
         messages = [Message(role="user", content=text)]
         return Request(
@@ -129,6 +128,12 @@ class Rewriter:
         return replace(given, derived_prompt=derived, fallback=reason or (None if derived else "empty"))
 
 
+def split_template(template: str) -> tuple[str, str]:
+    """A template's text before the paragraph that holds the prompt, and from that paragraph on."""
+    instruction, gap, _ = template[: template.index("{prompt}")].rpartition("\n\n")
+    return instruction + gap, template[len(instruction + gap) :]
+
+
 def check_rewrite(prompt: Prompt, derived: str) -> tuple[str, str | None]:
     """The derived prompt with all of the prompt's material, or as it is with the reason not to use it."""
     if reason := rejection_reason(prompt.prompt, derived, bool(_recent_turns(prompt))):
@@ -150,11 +155,6 @@ def reason_to_pass_through(prompt: Prompt) -> str | None:
 
 
 def _recent_turns(prompt: Prompt) -> str:
-    turns = (
-        message
-        for message in prompt.history
-        if message["role"] in ("user", "assistant") and message["content"]
-    )
-    return "\n\n".join(f"{turn['role'].title()}: {message_text(turn)}" for turn in turns)[
-        -HISTORY_CHARACTERS:
-    ]
+    spoken = (turn for turn in prompt.history if turn["role"] in ("user", "assistant") and turn["content"])
+    turns = [Message(role=turn["role"], content=turn["content"]) for turn in spoken]
+    return as_transcript(turns)[-HISTORY_CHARACTERS:]

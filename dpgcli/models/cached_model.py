@@ -2,7 +2,6 @@
 
 import asyncio
 import json
-import re
 from collections.abc import Awaitable, Callable
 from contextvars import ContextVar
 from dataclasses import dataclass, field, replace
@@ -14,7 +13,8 @@ from dpgcli.models.cache import Store, key_of
 from dpgcli.models.names import Spec
 from dpgcli.models.remote.completion import FINISH_REASONS
 from dpgcli.models.thinking import remove_thinking
-from dpgcli.records import Message, message_text
+from dpgcli.records import message_text
+from dpgcli.text import without_surrogates
 
 # While this is set, a reply that is not stored fails its call. That shows what a run would write for free.
 replay_only = ContextVar("replay_only", default=False)
@@ -24,7 +24,6 @@ _STORED = (
     *("scores", "tool_calls", "logprobs", "continued"),
 )
 _LOCAL_FIELDS = ("start", "until", "thought", "avoid_repeats", "first_token_bias")
-_SURROGATE = re.compile("[\ud800-\udfff]")
 
 
 @dataclass
@@ -158,9 +157,7 @@ def _is_usable(reply: Reply, request: Request) -> bool:
 
 def _encodable(request: Request) -> Request:
     """Neither tokenizers nor providers take a lone surrogate. The row keeps it; the model sees U+FFFD."""
-    if not any(_SURROGATE.search(message_text(message)) for message in request.messages):
+    if all((text := message_text(message)) == without_surrogates(text) for message in request.messages):
         return request
-    messages: list[Message] = json.loads(
-        _SURROGATE.sub("\ufffd", json.dumps(request.messages, ensure_ascii=False))
-    )
-    return replace(request, messages=messages)
+    cleaned = without_surrogates(json.dumps(request.messages, ensure_ascii=False))
+    return replace(request, messages=json.loads(cleaned))

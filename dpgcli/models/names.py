@@ -84,9 +84,14 @@ def _locate(name: str, role: str, params: Json) -> Spec:
     return Spec(name, "local", bare, price=FREE)
 
 
+def without_address(name: str) -> str:
+    """`NAME@URL` as `NAME`."""
+    return re.split(r"@https?://", name)[0]
+
+
 def canonical(name: str) -> str:
     """One spelling for a model, however it is reached: `hf:Org/Name` and `name@URL` both give `name`."""
-    bare = re.split(r"@https?://", name)[0].rstrip("/\\")
+    bare = without_address(name).rstrip("/\\")
     bare = re.sub(r"[/\\]snapshots[/\\]\w+$", "", bare)  # a folder of the Hugging Face cache
     return re.split(r"[/\\]|--|^(?:reward:)?hf:|^reward:", bare)[-1].lower()
 

@@ -19,9 +19,9 @@ from dpgcli.models.local.weights import (
     THOUGHT_FAMILIES,
     Checkpoint,
     Weights,
-    family,
     is_downloaded,
     locate,
+    read_config,
 )
 from dpgcli.models.remote.rate_limiter import RateLimiter
 from dpgcli.models.role_options import for_role
@@ -129,7 +129,8 @@ class Session:
 
         identity = [*weights.identity, "reward"] if scorer else weights.identity
         int8_identity = [*identity, INT8] if weights.may_use_int8 else None
-        takes_thought = family(weights.base) in THOUGHT_FAMILIES and not spec.params.get("enable_thinking")
+        family = read_config(weights.base).get("model_type")
+        takes_thought = family in THOUGHT_FAMILIES and not spec.params.get("enable_thinking")
         return CachedModel(spec, start, self._cache, identity, int8_identity, takes_thought)
 
     def _remote(self, spec: names.Spec) -> CachedModel:

@@ -8,7 +8,7 @@ _HEADER = re.compile(r"\n#{1,6} ")
 _LIST_ITEM = re.compile(r"\n[ \t]*(?:[-*+\u2022]|\d{1,3}[.)]) ")
 
 
-class Style(NamedTuple):
+class AnswerStyle(NamedTuple):
     """An answer's length in characters, and how much of each kind of markup it has for that length."""
 
     length: float
@@ -17,10 +17,10 @@ class Style(NamedTuple):
     bold: float
 
 
-def measure_style(text: str) -> Style:
+def measure_style(text: str) -> AnswerStyle:
     prose = "\n" + "".join(text.split("```")[::2])  # in code, # and ** are not markup
     size = len(text) or 1
-    return Style(
+    return AnswerStyle(
         len(text),
         len(_HEADER.findall(prose)) / size,
         len(_LIST_ITEM.findall(prose)) / size,

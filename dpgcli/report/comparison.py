@@ -10,7 +10,7 @@ from dpgcli.judge.reliability import known_weakness
 from dpgcli.models.names import canonical
 from dpgcli.records import OTHER_SIDE
 from dpgcli.report import statistics
-from dpgcli.report.answer_style import Style
+from dpgcli.report.answer_style import AnswerStyle
 from dpgcli.report.contestants import Roster, quoted
 from dpgcli.report.data import Contestant, Matchup, Outcome, Standard
 from dpgcli.report.results import Agreement, Comparison, Counts
@@ -37,7 +37,7 @@ def valid_outcomes(outcomes: Sequence[Outcome]) -> list[Outcome]:
 
 def style_gaps_of(matchup: Matchup) -> Floats:
     """[valid outcomes, features]"""
-    gaps = np.array(matchup.style_gaps).reshape(-1, len(Style._fields))
+    gaps = np.array(matchup.style_gaps).reshape(-1, len(AnswerStyle._fields))
     valid: Floats = gaps[[outcome.winner in SCORES for outcome in matchup.outcomes]]
     return valid
 

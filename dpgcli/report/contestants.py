@@ -1,6 +1,5 @@
 """Finding the same contestant in several files, giving each a name of its own, and adding up its cost."""
 
-import re
 from collections import Counter, defaultdict
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import replace
@@ -8,6 +7,7 @@ from typing import TypeVar
 
 import numpy as np
 
+from dpgcli.models.names import without_address
 from dpgcli.report.data import Contestant, ReportData, Standard, total
 from dpgcli.report.results import Spending
 
@@ -84,10 +84,6 @@ def distinct_names(names: dict[T, str], *details: Callable[[T], str | None]) -> 
                 for item in items:
                     added[item] += filter(None, [detail(item)])
     return {item: full_name(item) for item in names}
-
-
-def without_address(model: str) -> str:
-    return re.split(r"@https?://", model)[0]
 
 
 def quoted(name: str) -> str:

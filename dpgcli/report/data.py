@@ -219,7 +219,7 @@ class ReportData:
 
 
 def is_identical_tie(verdict: Verdict) -> bool:
-    return verdict.winner == "tie" and not verdict.error and verdict.a.text.strip() == verdict.b.text.strip()
+    return verdict.winner == "tie" and not verdict.error and verdict.answers_are_identical
 
 
 def total(amounts: Iterable[float | None]) -> float | None:

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
-from dpgcli.records import Answer, Prompt, Rating, Side, Verdict, message_text
+from dpgcli.records import Answer, Prompt, Rating, Side, Verdict, as_transcript
 from dpgcli.report.contestants import Roster
 from dpgcli.report.data import Matchup, RatingSet, ReportData, is_identical_tie
 from dpgcli.report.glossary import explain_fallback
@@ -19,7 +19,7 @@ _GRADES = {"a": "right", "b": "wrong", "tie": "rated", "invalid": "no grade", "f
 
 
 @dataclass
-class Example:
+class ShownExample:
     id: str
     prompt: str
     category: str
@@ -34,7 +34,7 @@ class ExampleGroup:
     title: str
     total: int
     outcomes: dict[str, str]
-    rows: list[Example]
+    rows: list[ShownExample]
 
 
 def example_groups(data: ReportData) -> list[ExampleGroup]:
@@ -52,7 +52,7 @@ def _verdict_group(matchup: Matchup, title: str, roster: Roster) -> ExampleGroup
     outcomes: dict[str, str] = {side: f"{name} won" for side, name in names.items()}
     outcomes |= {"tie": "tie", "invalid": "invalid", "failed": "failed"}
 
-    def example(verdict: Verdict) -> Example:
+    def example(verdict: Verdict) -> ShownExample:
         outcome: str = "failed" if verdict.error else verdict.winner or "invalid"
         after: list[_Draft] = [("Why there is no verdict", verdict.error)]
         if is_identical_tie(verdict) and not verdict.rounds:
@@ -74,7 +74,7 @@ def _verdict_group(matchup: Matchup, title: str, roster: Roster) -> ExampleGroup
 
 
 def _rating_group(ratings: RatingSet, title: str) -> ExampleGroup:
-    def example(rating: Rating) -> Example:
+    def example(rating: Rating) -> ShownExample:
         given = rating.ratings or {}
         if rating.error or not given or None in given.values():
             outcome = "failed" if rating.error else "invalid"
@@ -94,24 +94,24 @@ def _rating_group(ratings: RatingSet, title: str) -> ExampleGroup:
 
 def _example(
     record: Verdict | Rating, outcome: str, sides: Iterable[Iterable[_Draft]], after: Iterable[_Draft]
-) -> Example:
+) -> ShownExample:
     prompt = record.prompt
     before = [
         ("System message", prompt.system),
-        ("Earlier turns", _history(prompt)),
+        ("Earlier turns", as_transcript(prompt.history)),
         (f"Prompt (id {prompt.id})", prompt.prompt),
         ("Passage", prompt.context),
         ("The right answer", record.reference),
     ]
     columns = [_blocks(side) for side in sides]
-    return Example(
+    return ShownExample(
         prompt.id, prompt.prompt[:300], prompt.category, outcome, _blocks(before), columns, _blocks(after)
     )
 
 
 def _answer(answer: Answer, name: str, shared: Prompt, reward: float | None) -> Iterator[_Draft]:
     notes = [
-        "cut off at the token limit" if answer.cut_off else "",
+        "cut off at the token limit or in a loop" if answer.cut_off else "",
         "" if reward is None else f"score {reward:.3f}",
     ]
     yield ", ".join(filter(None, [f"Answer from {name}", *notes])), answer.text or "(no answer)"
@@ -123,15 +123,14 @@ def _answer(answer: Answer, name: str, shared: Prompt, reward: float | None) -> 
     if answer.prompt.system != shared.system:
         yield "Its system message", answer.prompt.system
     if answer.prompt.history != shared.history:
-        yield "Its earlier turns", _history(answer.prompt)
+        yield "Its earlier turns", as_transcript(answer.prompt.history)
     yield "Its rewrite of the prompt (the derived prompt)", answer.derived_prompt
-    yield "Its answer to that rewrite (the example)", answer.derived_response
+    if answer.chosen is None:
+        yield "Its answer to that rewrite (the example)", answer.derived_response
+    elif not answer.chosen:
+        yield "The answer that this rewrite guided, which lost to the plain one", answer.derived_response
     for more in answer.more_examples or ():
         yield "Another rewrite, and its answer", f"{more.derived_prompt}\n\n{more.derived_response}"
-
-
-def _history(prompt: Prompt) -> str:
-    return "\n\n".join(f"{turn['role'].title()}: {message_text(turn)}" for turn in prompt.history)
 
 
 def _blocks(drafts: Iterable[_Draft]) -> list[Block]:

@@ -28,7 +28,7 @@ COLUMNS = {
     "Tokens in": "The text sent to models. A token is about three quarters of a word.",
     "Tokens out": "The text that models wrote, which costs more and takes most of the time.",
     "Cost": "What the provider charges. It is unknown for a model with no listed price.",
-    "Cut off": "The answer reached the token limit before its end.",
+    "Cut off": "The answer reached the token limit before its end, or was stopped in a loop.",
     "Fallback": "The method was not used, and the prompt was answered as it is.",
     "Reward": "The judge's mean score for answers on prompts that were kept out of training.",
     "Original prompts": "The same score without any rewriting.",

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
-from dpgcli.report.contestants import without_address
+from dpgcli.models.names import without_address
 from dpgcli.report.glossary import explain_fallback
 from dpgcli.report.results import Comparison, Counts, RankedContestant, Ranking, Report, Spending
 from dpgcli.report.statistics import Interval

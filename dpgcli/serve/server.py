@@ -13,6 +13,7 @@ from dpgcli.client.async_client import AsyncClient
 from dpgcli.client.observer import Observer
 from dpgcli.errors import InputError
 from dpgcli.files.output import dumps
+from dpgcli.methods.registry import split_names
 from dpgcli.models.cached_model import CachedModel
 from dpgcli.records import Answer, to_json
 from dpgcli.serve.access import KEY_VARIABLE, is_loopback
@@ -39,7 +40,7 @@ async def serve(own: ServeOptions, options: dict[str, Any], show: Callable[[str]
             f"anyone who can reach {own.host} could spend your key. Set {KEY_VARIABLE}, which "
             "clients then send"
         )
-    methods = [name.strip() for given in own.method or ["dpg"] for name in given.split(",")]
+    methods = split_names(own.method) or ["dpg"]
     # A client retries by itself, and needs to hear of a failure at once.
     options = {"retries": 0, **options, "cache": own.store_replies}
     with _listen(own.host, own.port) as listener, _open_log(own.log, show) as log:

@@ -14,7 +14,7 @@ from dpgcli.files.fields import Fields
 from dpgcli.files.prompts import Prompts
 from dpgcli.judge.function import names_function
 from dpgcli.methods.rewriter import Style, reason_to_pass_through
-from dpgcli.records import Prompt, Rewrite
+from dpgcli.records import Json, Prompt, Rewrite
 from dpgcli.settings import Settings
 from dpgcli.train.settings import TrainSettings
 
@@ -31,6 +31,10 @@ class Data:
     held_out: list[Prompt]  # for choosing the best policy
     test: list[Prompt]  # for the verdict alone
     skipped: Counter[str]
+
+    def counts(self) -> Json:
+        sizes = {"train": len(self.train), "held_out": len(self.held_out), "test": len(self.test)}
+        return sizes | {"skipped": dict(self.skipped)}
 
 
 def load(config: TrainSettings, style: Style, chat: "Chat | None" = None, context: int = 0) -> Data:

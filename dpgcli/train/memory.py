@@ -7,6 +7,7 @@ from typing import Any
 import torch
 
 from dpgcli.engine.factory import GPU_BATCH, context_length
+from dpgcli.engine.transformers_forward import head_size
 from dpgcli.errors import InputError
 from dpgcli.models.local.placement import GB, quantised_bits, weight_bytes
 from dpgcli.train.settings import TrainSettings
@@ -135,7 +136,7 @@ def cache_bytes(network: Any, dtype: torch.dtype) -> int:
     """The keys and values of one token."""
     shape = network.config.get_text_config()
     key_heads = getattr(shape, "num_key_value_heads", None) or shape.num_attention_heads
-    return int(2 * shape.num_hidden_layers * key_heads * _head_dim(shape) * dtype.itemsize)
+    return int(2 * shape.num_hidden_layers * key_heads * head_size(shape) * dtype.itemsize)
 
 
 def activation_bytes(
@@ -143,7 +144,7 @@ def activation_bytes(
 ) -> int:
     """The peak of a forward and backward pass over `tokens` tokens, `predicted` of which have logits."""
     shape, width = network.config.get_text_config(), dtype.itemsize
-    hidden, attention = shape.hidden_size, shape.num_attention_heads * _head_dim(shape)
+    hidden, attention = shape.hidden_size, shape.num_attention_heads * head_size(shape)
     # Two norms, each with its float32 input and two results; the query, key, value, output and mask; the MLP.
     layer = 2 * (4 + 2 * width) * hidden + width * (4 * attention + tokens + _mlp_values(shape))
     if shape.model_type.startswith(("qwen3", "olmo", "gemma", "llama4")):  # they norm queries and keys too
@@ -166,7 +167,3 @@ def _mlp_values(shape: Any) -> int:
         inner = getattr(shape, "moe_intermediate_size", None) or inner
         return int(experts * (4 * inner + 3 * shape.hidden_size) + 4 * shared)
     return int(4 * inner)
-
-
-def _head_dim(shape: Any) -> int:
-    return int(getattr(shape, "head_dim", None) or shape.hidden_size // shape.num_attention_heads)

@@ -1,9 +1,7 @@
 """Turning any judge into a reward: a number for each answer, and the reason for it."""
 
-import json
 import math
 from dataclasses import dataclass, replace
-from pathlib import Path
 from typing import TYPE_CHECKING
 
 from dpgcli.concurrency import gather_limited
@@ -11,7 +9,7 @@ from dpgcli.errors import CallFailed, InputError
 from dpgcli.judge.base import Judge, ScoringJudge, judge_pair
 from dpgcli.judge.function import names_function
 from dpgcli.models import names
-from dpgcli.models.local.weights import locate
+from dpgcli.models.local.weights import locate, read_config
 from dpgcli.models.trace import Trace
 from dpgcli.records import Answer
 from dpgcli.train.length_control import flaw, shorten
@@ -150,14 +148,5 @@ def reward_name(given: str) -> str:
 
 
 def _is_classifier(model: str) -> bool:
-    from huggingface_hub import try_to_load_from_cache
-
-    base = locate(model).base
-    path = (
-        try_to_load_from_cache(base.source, "config.json") if base.revision else f"{base.source}/config.json"
-    )
-    try:
-        architectures = json.loads(Path(str(path)).read_bytes()).get("architectures") or []
-    except (OSError, ValueError) as error:
-        raise InputError(f"cannot read the configuration of {model}: {error}") from None
+    architectures = read_config(locate(model).base).get("architectures") or []
     return any("Classification" in name or "Reward" in name for name in architectures)

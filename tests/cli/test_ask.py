@@ -92,7 +92,7 @@ def test_an_unusable_rewrite_falls_back_to_a_plain_answer(dpg, server, reply, re
     server.script = lambda seen: reply if seen.step == "derive" else None
     result = dpg.shell(f"dpg derive --json '{TEA}' | dpg ask")
     assert (result.row["fallback"], result.row["response"]) == (reason, f"Plain: {TEA}")
-    assert f"1 with no example ({reason} 1)" in result.err
+    assert f"1 fell back ({reason} 1)" in result.err
     assert dpg("derive", TEA).out == f"{TEA}\n"
 
 

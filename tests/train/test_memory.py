@@ -20,9 +20,9 @@ from dpgcli.models.local.reward import RewardModel
 from dpgcli.records import Prompt
 from dpgcli.train import memory, worker
 from dpgcli.train.packing import Sample, packs
-from dpgcli.train.plan import new_plan
 from dpgcli.train.settings import TrainSettings, configure
 from dpgcli.train.trained_network import checkpoint_layers, with_new_lora
+from dpgcli.train.weights_plan import new_plan
 from tests.engine.test_engines import alone, finish
 from tests.support import shapes, tiny
 from tests.support.live_memory import LiveMemory, make_fake

@@ -33,7 +33,7 @@ class Tally:
         rows = [self._rows(), f"{self.failed:,} failed"]
         if self.fallbacks:
             reasons = ", ".join(f"{reason} {number:,}" for reason, number in self.fallbacks.most_common())
-            rows.append(f"{self.fallbacks.total():,} with no example ({reasons})")
+            rows.append(f"{self.fallbacks.total():,} fell back ({reasons})")
         if self.invalid:
             rows.append(f"{self.invalid:,} invalid")
         if self.cut_off:

@@ -39,8 +39,6 @@ def run_training(settings: dict[str, Any], output: str, resume: bool) -> None:
         _require_empty(folder)
     learns_text = (config.objective if config else folder.plan()["config"]["objective"]) == "instruction"
     plan = (_plan_instructions if learns_text else _plan_weights)(folder, config, settings, observer)
-    if plan.prompts:
-        plan.row["prompts"]["test"] = len(plan.prompts.test)
     if plan.config.dry_run:
         return terminal.write(f"{describe_plan(plan.row)}\n")
     terminal.say(describe_plan(plan.row))
@@ -68,7 +66,7 @@ def _plan_weights(
     folder: RunFolder, config: TrainSettings | None, settings: dict[str, Any], observer: Observer
 ) -> "Plan":
     require_extra("train", "Training weights", "torch", "transformers", "peft", "tensorboard")
-    from dpgcli.train.plan import new_plan, resumed_plan
+    from dpgcli.train.weights_plan import new_plan, resumed_plan
 
     if not config:
         # A run from before there was a length control goes on with the reward that it began with.

@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from dpgcli.errors import InputError
+from dpgcli.records import Json
 
 ADAPTER_CONFIG = "adapter_config.json"
 _MODEL_FILES = ("*.safetensors", "*model*.bin", "*config.json", "token*", "vocab*", "merges.txt", "*.jinja")
@@ -73,13 +74,13 @@ def locate(name: str) -> Weights:
         raise InputError(f"the adapter {name} needs its base model, but {error}") from None
 
 
-def family(checkpoint: Checkpoint) -> str | None:
-    """The checkpoint's `model_type`. One that cannot be read is reported when the model is loaded."""
-    config = _hub_config(checkpoint.source) if checkpoint.revision else Path(checkpoint.source, "config.json")
+def read_config(checkpoint: Checkpoint) -> Json:
+    """The checkpoint's config.json. One that cannot be read is empty here, and reported when it is loaded."""
+    path = _hub_config(checkpoint.source) if checkpoint.revision else Path(checkpoint.source, "config.json")
     try:
-        return str(json.loads(config.read_bytes())["model_type"])
-    except (OSError, ValueError, KeyError, TypeError):
-        return None
+        return dict(json.loads(path.read_bytes()))
+    except (OSError, ValueError, TypeError):
+        return {}
 
 
 def download(checkpoint: Checkpoint, notify: Callable[[str], None] = lambda notice: None) -> Path:

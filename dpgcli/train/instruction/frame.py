@@ -1,7 +1,7 @@
 """The two instructions that are learnt, and the fixed text around them that holds the user's prompt."""
 
 from dpgcli.methods import templates
-from dpgcli.methods.rewriter import Style
+from dpgcli.methods.rewriter import Style, split_template
 
 # The text of each instruction by its name. "rewrite" is the policy's, and "answer" is the final step's.
 Instructions = dict[str, str]
@@ -33,8 +33,6 @@ def _replace(template: str, instruction: str) -> str:
 
 def _split(template: str) -> tuple[str, str, str]:
     """A template's heading, its instruction, and the rest from the paragraph that holds the prompt."""
-    at = template.rfind("\n\n", 0, template.index("{prompt}"))
-    if at < 0:
-        return "", "", template
-    heading = _HEADING if template.startswith(_HEADING) else ""
-    return heading, template[len(heading) : at], template[at + 2 :]
+    instruction, rest = split_template(template)
+    heading = _HEADING if instruction.startswith(_HEADING) else ""
+    return heading, instruction.removeprefix(heading).removesuffix("\n\n"), rest

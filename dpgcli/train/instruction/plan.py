@@ -21,8 +21,8 @@ from dpgcli.train.instruction.frame import instructions_of, with_instructions
 from dpgcli.train.instruction.proposer import Proposer
 from dpgcli.train.instruction.rollouts import Rollout
 from dpgcli.train.reward import Reward, make_reward
-from dpgcli.train.run_plan import Plan
-from dpgcli.train.settings import ADJUSTABLE, TrainSettings, configure
+from dpgcli.train.run_plan import Plan, resumed_settings
+from dpgcli.train.settings import TrainSettings
 
 FEWEST_PROMPTS = 10
 _SAMPLED_PROMPTS = 20  # for the estimate
@@ -42,12 +42,7 @@ def new_plan(config: TrainSettings, observer: Observer) -> Plan:
 def resumed_plan(folder: RunFolder, settings: dict[str, Any]) -> Plan:
     row = folder.plan()
     # The replies that `--refresh` replaced are this run's own by now.
-    config = configure(row["config"] | {"refresh": False} | settings)
-    for name, value in config.stored().items():
-        if name not in ADJUSTABLE and value != row["config"].get(name, value):
-            raise InputError(
-                f"{folder.path} was started with {name} = {row['config'][name]!r}, which cannot change"
-            )
+    config = resumed_settings(folder, {"refresh": False} | settings)
     taken = max((one["step"] for one in folder.logged("metrics")), default=0)
     if (config.steps or 0) < taken:
         raise InputError(f"{folder.path} has already taken {taken} steps, so --steps cannot be lower")
@@ -69,11 +64,7 @@ async def _new_plan(config: TrainSettings, observer: Observer) -> Plan:
             "config": config.stored(),
             "style": style._asdict(),
             "steps": config.steps,
-            "prompts": {
-                "train": len(prompts.train),
-                "held_out": len(prompts.held_out),
-                "skipped": dict(prompts.skipped),
-            },
+            "prompts": prompts.counts(),
             "models": {"policy": rewriter.policy.name, "proposer": proposer.model.name},
             "at_most": await _estimate(
                 roles, config, replace(rewriter, style=style), reward, proposer, prompts

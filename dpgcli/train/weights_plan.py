@@ -1,4 +1,4 @@
-"""Everything that can be checked before a long step: access, data and memory."""
+"""Planning the training of weights: access, data and memory are checked before the first long step."""
 
 import json
 import math
@@ -25,8 +25,8 @@ from dpgcli.train import data
 from dpgcli.train.hostfile import hosts
 from dpgcli.train.memory import Setup, estimate, fit_to_memory
 from dpgcli.train.reward import reward_name
-from dpgcli.train.run_plan import Plan
-from dpgcli.train.settings import ADJUSTABLE, TrainSettings, configure
+from dpgcli.train.run_plan import Plan, resumed_settings
+from dpgcli.train.settings import TrainSettings
 
 
 def new_plan(config: TrainSettings, given: Collection[str]) -> Plan:
@@ -50,11 +50,7 @@ def new_plan(config: TrainSettings, given: Collection[str]) -> Plan:
         "weights": asdict(weights),
         "ranks": ranks,
         "steps": config.steps or math.ceil(config.epochs * len(prompts.train) / config.batch_size),
-        "prompts": {
-            "train": len(prompts.train),
-            "held_out": len(prompts.held_out),
-            "skipped": dict(prompts.skipped),
-        },
+        "prompts": prompts.counts(),
         "device": device.type,
         "memory_gb": round(estimate(config, setup).total / GB, 1),
         "available_gb": round(memory / GB, 1),
@@ -63,13 +59,7 @@ def new_plan(config: TrainSettings, given: Collection[str]) -> Plan:
 
 
 def resumed_plan(folder: RunFolder, settings: dict[str, Any]) -> Plan:
-    row = folder.plan()
-    config = configure(row["config"] | settings)
-    for name, value in config.stored().items():
-        if name not in ADJUSTABLE and value != row["config"].get(name, value):
-            raise InputError(
-                f"{folder.path} was started with {name} = {row['config'][name]!r}, which cannot change"
-            )
+    row, config = folder.plan(), resumed_settings(folder, settings)
     if _ranks(config) != row["ranks"]:
         raise InputError(f"{folder.path} was started on {row['ranks']} ranks, and needs as many to go on")
     _frozen_models(config)
