@@ -17,7 +17,7 @@ from dpgcli.judge.reliability import DEFAULT_JUDGE, known_weakness
 from dpgcli.judge.reward import RewardJudge
 from dpgcli.judge.spreadsheet import SheetJudge
 from dpgcli.methods.registry import METHODS, Method, find_method
-from dpgcli.methods.rewriter import SORTING_STYLE, STYLES, Rewriter, Style
+from dpgcli.methods.rewriter import STYLES, Rewriter, Style, default_style
 from dpgcli.methods.run import Answerer
 from dpgcli.models import catalog
 from dpgcli.models.base import Model, Sampling
@@ -67,9 +67,9 @@ class Roles:
             else self.session.model(self.responder().name, "responder", "policy")
         )
         chosen = style_for(style, self.settings, name)
-        if chosen is STYLES["dpg"] and self.settings.guard and sorts:
-            chosen = SORTING_STYLE
-        return Rewriter(policy, chosen, self.sampling, self.settings.guard, reuses)
+        if is_default := chosen is STYLES["dpg"] and self.settings.guard and sorts:
+            chosen = default_style(policy.name)
+        return Rewriter(policy, chosen, self.sampling, self.settings.guard, reuses, is_default)
 
     def answerers(self, names: list[str], patience: float | None = None) -> list[Answerer]:
         """An answerer for each method. A trained policy, or a column of rewrites, serves one style alone."""

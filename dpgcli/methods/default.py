@@ -21,6 +21,6 @@ async def dpg(run: Run, prompt: Prompt) -> Reply:
     """
     rewriter = run.answerer.rewriter
     is_set_up = any(getattr(run.settings, name) for name in EXAMPLE_OPTIONS)
-    if run.answerer.responder.shares_device and rewriter and rewriter.style.sorts and not is_set_up:
+    if run.answerer.responder.shares_device and rewriter and rewriter.is_default and not is_set_up:
         return await choose_among(run, prompt, shots=1)
     return await in_context(run, prompt)

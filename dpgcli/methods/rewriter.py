@@ -1,5 +1,6 @@
 """Asking the policy to rewrite a prompt, and deciding whether its rewrite can be used."""
 
+import re
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
@@ -15,9 +16,10 @@ from dpgcli.text import fill
 
 REWRITE_TOKENS = 80  # typical, for dry runs
 HISTORY_CHARACTERS = 6000  # of the latest turns, or of the system message, shown to the policy
-# Logits added to the word "open". SmolLM3 ranks requests well, but calls half of the exact ones open. The
-# smallest models cannot tell the kinds apart, so all their requests are open.
-OPEN_BIAS = {"smollm3-3b": -2.0, "smollm2-360m-instruct": 100.0, "smollm2-135m-instruct": 100.0}
+# Logits added to the word that names a kind of request. SmolLM3 ranks requests well, but left alone it calls
+# half of the exact ones open.
+KIND_BIASES = {"smollm3-3b": {" maths": 6.0, " code": 5.0, " format": 1.5}}
+_TOO_SMALL_TO_SORT = re.compile(r"smol-?lm-?2[\W_]*(135|360)m")
 
 
 class Style(NamedTuple):
@@ -76,6 +78,11 @@ STYLES = {
 SORTING_STYLE = Style("dpg", templates.SORT_AND_DERIVE, templates.SORT_START)
 
 
+def default_style(policy: str) -> Style:
+    """The sorting style, except for the smallest models, which would call every request exact."""
+    return STYLES["dpg"] if _TOO_SMALL_TO_SORT.search(canonical(policy)) else SORTING_STYLE
+
+
 @dataclass(frozen=True)
 class Rewriter:
     policy: Model
@@ -84,6 +91,7 @@ class Rewriter:
     guarded: bool
     # The styles of rewrite that are taken from the input, if a row has one. None is a user's own column.
     reuses: tuple[str | None, ...] = ()
+    is_default: bool = False  # its style is dpg's choice, and not a template, a trained one or the paper's
 
     async def __call__(self, prompt: Prompt, watcher: Watcher | None = None) -> Derivation:
         """A row of `dpg derive`."""
@@ -101,8 +109,8 @@ class Rewriter:
         if reason := reason_to_pass_through(prompt):
             return replace(blank, fallback=reason)
         request = self.style.request(prompt, self.sampling)
-        if self.style.sorts and (bias := OPEN_BIAS.get(canonical(self.policy.name))):
-            request = replace(request, first_token_bias={" open": bias})
+        if self.style.sorts and (biases := KIND_BIASES.get(canonical(self.policy.name))):
+            request = replace(request, first_token_bias=biases)
         if shot:
             sampling = replace(self.sampling, temperature=self.sampling.temperature or 1.0)
             request = replace(request, sampling=sampling, draw=f"shot {shot}")

@@ -12,9 +12,10 @@ from tests.benchmarks.harness import DATA
 from tests.support.command import rows_of
 
 LONGEST = 1500  # characters
-# How many open prompts of each source the first round took, and how many the figures take.
+# How many open prompts of each source the first round took, and how many each figure takes.
 FIRST_ROUND = {"oasst, not English": 35, "oasst": 25, "arena": 35, "self-instruct": 40, "dolly": 15}
 OPEN = {"oasst, not English": 40, "oasst": 28, "arena": 34, "self-instruct": 33, "dolly": 15}
+KINDS = {"oasst, not English": 40, "oasst": 15, "arena": 20, "self-instruct": 15, "dolly": 10}
 
 
 def read(name):
@@ -47,14 +48,23 @@ def labelled():
     ]
 
 
-def open_prompts():
-    """150 open prompts. Any first part of the list is a random sample of it."""
+def _open_prompts_after(*earlier, counts):
+    """The next `counts` open prompts of each source. Any first part of the list is a random sample of it."""
     rows, chosen = [row for row in labelled() if row["kind"] == "open"], []
-    for source, used in FIRST_ROUND.items():
-        chosen += [row for row in rows if row["category"] == source][used : used + OPEN[source]]
+    for source, count in counts.items():
+        used = sum(taken[source] for taken in earlier)
+        chosen += [row for row in rows if row["category"] == source][used : used + count]
     return sorted(chosen, key=lambda row: row["id"][::-1])
 
 
+def open_prompts():
+    return _open_prompts_after(FIRST_ROUND, counts=OPEN)
+
+
 def open_and_exact():
-    """100 open prompts, and 100 that are maths, code or strict about their form."""
-    return open_prompts()[:100] + [row for row in labelled() if row["kind"] != "open"][:100]
+    """100 open prompts, and 100 that are maths, code or strict about their form.
+
+    The biases for telling them apart were set on `open_prompts` and the first 100 exact ones.
+    """
+    exact = [row for row in labelled() if row["kind"] != "open"]
+    return _open_prompts_after(FIRST_ROUND, OPEN, counts=KINDS) + exact[100:200]

@@ -6,7 +6,6 @@ Run it from the repository's root. It picks up where it stopped. With one seed, 
 the same prompts. Each run has its own reply cache, so that its calls and its time are its own.
 """
 
-import itertools
 import os
 import subprocess
 import sys
@@ -14,36 +13,10 @@ from pathlib import Path
 
 from dpgcli.files.run_folder import RunFolder
 from dpgcli.report.statistics import mean_interval
+from examples.support_messages import messages
 from examples.support_rules import reward
 from tests.benchmarks.harness import write_rows
 from tests.support.command import BIN
-
-PRODUCTS = (
-    *("kettle", "toaster", "blender", "printer", "router", "laptop", "tablet", "camera", "speaker"),
-    *("monitor", "keyboard", "heater", "dishwasher", "microwave", "projector", "scanner", "thermostat"),
-    *("doorbell", "treadmill", "humidifier"),
-)
-PROBLEMS = (
-    "My {} will not turn on.",
-    "The {} that I ordered has not arrived.",
-    "My new {} makes a strange noise.",
-    "I was charged twice for my {}.",
-    "The {} came with a part missing.",
-    "My {} stopped working after a week.",
-    "You sent me the wrong {}.",
-    "The {} was damaged in the post.",
-    "My {} keeps switching itself off.",
-    "My {} smells of burning.",
-)
-REQUESTS = ("What should I do?", "Can you help me?", "How do I get this sorted out?", "What are my options?")
-
-
-def messages():
-    """800 different messages from customers. They come from the templates above, so they are much alike."""
-    return [
-        {"prompt": f"{problem.format(product)} {request}", "product": product}
-        for product, problem, request in itertools.product(PRODUCTS, PROBLEMS, REQUESTS)
-    ]
 
 
 def train(run, objective, seed, data, options):

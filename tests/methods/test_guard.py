@@ -172,3 +172,9 @@ def test_a_failed_second_shot_keeps_the_first_example(dpg, server):
     second = "What are green tea benefits for you?"
     server.script = lambda seen: second if seen.body["temperature"] else "" if seen.text == second else None
     assert dpg("ask", TEA, "--shots", 2, "--retries", 0).out == f"Final: {TEA}\n"
+
+
+@pytest.mark.parametrize("name", ["SmolLM2-360M-Instruct", "smollm2:135m"])
+def test_the_smallest_models_are_not_asked_for_the_kind_of_request(dpg, server, name):
+    row = dpg("ask", "Describe green tea", "--json", "-m", f"{name}@{server.url}").row
+    assert "### Kind" not in server.seen[0].text and "fallback" not in row
