@@ -90,7 +90,9 @@ def measure(matchup: Matchup, title: str, roster: Roster) -> Comparison:
         else {},
         judged_own_answers=any(is_own_judge(standard, side) for side in (matchup.a, matchup.b)),
         unreliable=_never_applied(matchup, roster)
-        or distrust(standard, position, shows_a_lead=low > 50 or high < 50),
+        or distrust(
+            standard, None if matchup.cancels_position else position, shows_a_lead=low > 50 or high < 50
+        ),
     )
 
 

@@ -78,7 +78,7 @@ def _caveats(c: Comparison, matchup: Matchup) -> Iterator[str]:
         return
     if c.n > c.prompts:
         yield f"repeats of a prompt count once ({c.n:,} verdicts in all)"
-    if c.differing_prompts < c.prompts:
+    if c.differing_prompts < c.prompts and not c.unjudged:
         yield f"the answers differed on {c.differing_prompts:,} of {counted(c.prompts, 'prompt')}"
     for name, side in ((quoted(c.a), matchup.a), (quoted(c.b), matchup.b)):
         if plain := sum(bool(answer.fallback) for answer in side.answers.values()):

@@ -85,6 +85,7 @@ class Matchup:
     outcomes: list[Outcome] = field(default_factory=list)
     style_gaps: "array[float]" = field(default_factory=lambda: array("d"))  # four for each outcome
     unjudged: int = 0
+    cancels_position: bool = False  # the judge's probabilities were summed over both orders
     judge_cost: float | None = 0.0
     examples: Sample[Verdict] = field(default_factory=Sample)
 
@@ -160,6 +161,7 @@ class ReportData:
             )
         )
         matchup.style_gaps.extend(style_gaps(text_a, text_b))
+        matchup.cancels_position |= any(one.probabilities for one in verdict.rounds or ())
         matchup.unjudged = max(matchup.unjudged, verdict.unjudged or 0)
         matchup.judge_cost = total([matchup.judge_cost, *(call.cost for call in verdict.calls)])
         if self._with_examples:

@@ -37,7 +37,8 @@ def rank(
     """`leads` are the corrected tests of the league's uncompared pairs."""
     standard, names = league.standard, league.names
     standings = _by_accuracy(names, accuracies) if standard.rubric else _by_verdicts(league)
-    position = statistics.position([one.rounds for matchup in league.matchups for one in matchup.outcomes])
+    swayable = (matchup for matchup in league.matchups if not matchup.cancels_position)
+    position = statistics.position([one.rounds for matchup in swayable for one in matchup.outcomes])
     unreliable = distrust(standard, position, any(lead.p_value <= ALPHA for lead in leads))
     beats = _who_beats_whom(league, comparisons, () if unreliable else leads)
     order = sorted(range(len(names)), key=lambda index: -round(standings[index].quality, 6))

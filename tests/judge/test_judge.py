@@ -120,6 +120,16 @@ def test_a_judge_that_always_picks_the_first_gives_no_winner(dpg, server, orders
     assert report.startswith("No winner between x and y: the judge is no better than its position bias")
 
 
+def test_a_liking_for_one_position_does_not_void_verdicts_that_were_summed_over_both_orders(dpg, server):
+    server.script = lambda seen: "[[A]]"
+    rows = dpg("judge", *files(dpg, 30), "--both-orders").rows
+    for row in rows:
+        row["winner"] = "a"
+        for one in row["rounds"]:
+            one["probabilities"] = {"a": 0.9, "b": 0.1} if one["first"] == "a" else {"a": 0.4, "b": 0.6}
+    assert dpg("report", dpg.write("summed.jsonl", rows)).out.startswith("x is better than y")
+
+
 def test_judging_shares_the_cache_the_dry_run_and_the_cap(dpg, server):
     server.script = prefers_good
     args = ("judge", *files(dpg, 6), "--both-orders")
