@@ -1,16 +1,19 @@
 """The docs against the product. `python -m tests.test_docs` writes the command reference anew."""
 
 import re
+import socket
 import subprocess
 from dataclasses import fields
 from pathlib import Path
+
+import pytest
 
 from dpgcli.cli.app import COMMANDS
 from dpgcli.train.settings import TrainSettings
 from tests.support.command import BIN
 
 ROOT = Path(__file__).parents[1]
-PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *ROOT.glob("docs/*.md")]
+PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *ROOT.glob("docs/**/*.md")]
 
 
 def reference():
@@ -47,6 +50,50 @@ def test_the_readmes_commands_run(dpg, server):
     (dpg.folder / "examples").symlink_to(ROOT / "examples")
     lines = re.findall(r"^dpg (?:ask|compare) .*", (ROOT / "README.md").read_text(), re.MULTILINE)
     assert len(lines) >= 4 and "too close to call" in dpg.shell("\n".join(lines)).out
+
+
+def as_script(page):
+    """A page's blocks of shell and Python, in order, as one shell script."""
+    blocks = re.findall(r"^```(sh|python)\n(.*?)^```", page, re.MULTILINE | re.DOTALL)
+    return "".join(code if kind == "sh" else f"python - <<'END'\n{code}END\n" for kind, code in blocks)
+
+
+def guides_models(seen):
+    """A larger model answers better, a judge sees that, and a proposer's instruction is followed."""
+    if seen.text.startswith("[User Question]"):
+        return "[[A]]" if "Gladly" in seen.text.partition("Assistant B")[0] else "[[B]]"
+    if "Write a new instruction" in seen.text:
+        return "<instruction>Apologise.</instruction>"
+    if "Apologise." in seen.text:
+        return "I am sorry. Contact support."
+    return "Gladly." if "1.7B" in seen.body["model"] else None
+
+
+@pytest.mark.parametrize(
+    ("guides", "printed"),
+    [
+        (["ask"], ["Dry run: 8 rows | 24 calls to make", "What one answer takes"]),
+        (["compare"], ["The gate of 45% passed", "quality"]),
+        (["train", "serve"], ["trained is better than plain", '{"status": "ok"}I am sorry.', "on 1 prompt"]),
+    ],
+)
+def test_the_guides_commands_run(dpg, server, guides, printed):
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        port = str(free.getsockname()[1])
+
+    def on_the_test_server(text):
+        text = text.replace("dpg serve", "dpg serve --port 8100").replace("8100", port)
+        return re.sub(r"HuggingFaceTB/([\w.-]+)", rf"\1@{server.url}", text)
+
+    server.script = guides_models
+    (dpg.folder / "examples").mkdir()
+    for example in filter(Path.is_file, (ROOT / "examples").iterdir()):
+        dpg.write(f"examples/{example.name}", on_the_test_server(example.read_text()))
+    pages = "".join((ROOT / f"docs/guides/{name}.md").read_text() for name in guides)
+    out = dpg.shell(
+        "trap 'kill $(jobs -p) 2>/dev/null || true' EXIT\n" + on_the_test_server(as_script(pages))
+    ).out
+    assert [text for text in printed if text not in out] == []
 
 
 if __name__ == "__main__":

@@ -37,4 +37,6 @@ def _failure(one: Comparison | Accuracy, rate: float) -> str | None:
             f"too many rows are missing to tell, since {counted(missing, 'row')} with no verdict could "
             f"bring the interval down to {one.worst_case_low:.1f}%"
         )
+    if isinstance(one, Comparison) and rate >= 50 and one.winner != "a":  # it asks for an improvement
+        return "its lead can arise by chance"
     return None

@@ -18,6 +18,8 @@ GOOD = "a" * 70 + "b" * 30  # its interval starts at 60.4
         (verdicts(GOOD), 0.61, "The gate of 61% failed"),
         (verdicts(GOOD + "?!" * 20), 50, "too many rows are missing"),
         (verdicts(GOOD + "?"), 50, "passed"),
+        (verdicts("a" * 16 + "b" * 6), 45, "passed"),
+        (verdicts("a" * 16 + "b" * 6), 50, "its lead can arise by chance"),
         (verdicts("?" * 9), 50, "no valid verdict"),
         (verdicts(GOOD, judge="ollama/smollm2:360m"), 50, "the judge"),
         (verdicts(GOOD) + verdicts("ab" * 50, a="other"), 50, "failed. other vs old"),
