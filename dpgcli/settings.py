@@ -61,7 +61,7 @@ class ResponderOptions:
     )
     shots: int | None = option(
         None,
-        "How many derived prompts to use. Default: 1, or 2 for best and up to 8 for vote.",
+        "How many derived prompts to use. Default: 1, or 2 for best and up to 8 for a vote.",
         least=1,
         most=16,
     )

@@ -27,7 +27,8 @@ def command(
     """Give a command the options of `groups`, which it receives as `options`, less those in `without`.
 
     A parameter that is annotated with a group of the command's own receives an instance of that. The `main`
-    options are listed first. `help` replaces an option's placeholder and its help.
+    options are listed first, and the `repeatable` ones give a list. `help` replaces an option's placeholder
+    and its help.
     """
 
     def decorate(function: Callable[..., None]) -> Callable[..., None]:

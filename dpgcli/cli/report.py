@@ -44,7 +44,7 @@ def report(
     from dpgcli.cli.ui.report_view import exit_if_unmet, print_report
     from dpgcli.report.data import ReportData
     from dpgcli.report.html import as_html, check_page, write_page
-    from dpgcli.report.reading import read_into
+    from dpgcli.report.input_files import read_into
     from dpgcli.report.summary import build_report
 
     gate = with_options(GateOptions(), options)

@@ -133,7 +133,8 @@ def most_calls(answerer: Answerer) -> int:
     settings, options = answerer.settings, answerer.method.options
     if "rounds" in options:
         return 1 + 2 * settings.rounds
-    return 1 + 2 * (settings.shots or answerer.method.shots) if answerer.rewriter else 1
+    shots = settings.shots or answerer.method.shots
+    return 1 + 2 * shots if answerer.rewriter else 1 + shots * ("shots" in options)
 
 
 def answer_signature(answerer: Answerer) -> Json:

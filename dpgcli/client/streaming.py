@@ -42,7 +42,10 @@ class AnswerStream(Watcher):
             self.queue.put_nowait(piece)
 
     def rest(self, reply: Reply) -> str:
-        """What has not been sent of the answer. All of it follows thinking that had no opening mark."""
+        """The part of the answer that has not been sent yet.
+
+        If what was sent turns out to be thinking with no opening mark, it is closed and the answer follows.
+        """
         if reply.thought and not reply.text.startswith(self._pieces.sent):
             return f"\n</think>\n\n{reply.text}"
         return self._pieces.last(reply.text)

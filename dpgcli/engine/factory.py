@@ -9,8 +9,8 @@ from dpgcli.engine.cpu.packed_linear import pack_linears
 from dpgcli.engine.device import free_memory
 from dpgcli.engine.job import Engine
 from dpgcli.engine.padded import PaddedEngine
-from dpgcli.engine.pooled import PooledEngine
 from dpgcli.engine.scheduler import StepBudget, pages_for
+from dpgcli.engine.shared_kv_pool import PooledEngine
 from dpgcli.engine.transformers_forward import supports_paging
 from dpgcli.errors import InputError
 

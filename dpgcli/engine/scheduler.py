@@ -74,7 +74,7 @@ class Scheduler:
             self._release(sequence)
         chunks: list[Chunk] = []
         budget = self._budget.prefill_tokens
-        while len(chunks) < len(self.running) or (budget > 0 and self._admit()):
+        while len(chunks) < len(self.running) or (budget > 0 and self._admit(chunks)):
             sequence = self.running[len(chunks)]
             if chunk := self._next_chunk(sequence, max(budget, 1)):
                 chunks.append(chunk)
@@ -93,7 +93,10 @@ class Scheduler:
                 youngest.job.finish("memory")
         return chunks
 
-    def _admit(self) -> bool:
+    def _admit(self, planned: list[Chunk]) -> bool:
+        # A job that started beside a half-read prompt would compute the rest of their shared start again.
+        if planned and planned[-1].end < planned[-1].job.length:
+            return False
         while self.waiting and self.waiting[0].finish_reason:
             self.waiting.popleft()
         if not self.waiting or len(self.running) >= self._budget.sequences:

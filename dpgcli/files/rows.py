@@ -40,9 +40,9 @@ def opens_json(line: str) -> bool:
 def read_rows(
     source: Source, wanted: Wanted, lines: Iterator[str] | None = None, sheet: str | None = None
 ) -> Rows:
-    """The rows of `source`, whose format is told from its name and its first line.
+    """The rows of `source` with their line numbers. Its format is told from its name and its first line.
 
-    `lines` is its lines, from the first, if some have been looked at.
+    `wanted` recognises a header or a record. If reading has begun, `lines` gives the lines from the first.
     """
     if source.suffix in (".xlsx", ".xlsm"):
         return read_workbook(source, wanted, sheet)

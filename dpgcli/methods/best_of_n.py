@@ -4,7 +4,7 @@ from dpgcli.concurrency import gather
 from dpgcli.errors import CallFailed
 from dpgcli.methods import templates
 from dpgcli.methods.extraction import EXACT_KINDS
-from dpgcli.methods.guard.rewrites import changes_script, is_refusal
+from dpgcli.methods.guard.rewrite_checks import changes_script, is_refusal
 from dpgcli.methods.registry import method
 from dpgcli.methods.run import Fallback, Run
 from dpgcli.models.base import Reply

@@ -35,16 +35,26 @@ EXACT_KINDS = ("maths", "code", "format")
 _KIND = re.compile(
     rf"(?:{_MARKS}kind{_MARKS}:)?{_MARKS}(open|maths?|code|format){_MARKS}\.?(?:\r?\n|\Z)\s*", re.I
 )
+_RULES = re.compile(rf"{_MARKS}rules{_MARKS}:{_MARKS}(.*)\s*", re.I)
 # Ends a reply that starts with the kind of request: there is no rewrite to come, or it is complete.
-SORTED = rf'\A\W*(?:{"|".join(EXACT_KINDS)})\b|\A[^"]*+"{_CLOSING}|{_ANSWER_BEGINS}|\n### Question:'
+SORTED = (
+    rf'\A\W*(?:{"|".join(EXACT_KINDS)})\b|\A[^"]*?Rules: "|\A[^"]*+"{_CLOSING}'
+    rf"|{_ANSWER_BEGINS}|\n### Question:"
+)
 
 
 def extract_kind(reply: str) -> tuple[str, str]:
-    """The kind of request that the reply opens with, or `open` if it names none, and the rest of it."""
+    """The kind of request that the reply opens with, or `open` if it names none, and the rest of it.
+
+    An open request for which the reply quotes a rule, such as a number of words, is of the kind `format`.
+    """
     if not (stated := _KIND.match(text := reply.strip())):
         return "open", text
-    kind = stated[1].lower()
-    return "maths" if kind == "math" else kind, text[stated.end() :].partition("\n### Question:")[0]
+    kind, rest = stated[1].lower(), text[stated.end() :].partition("\n### Question:")[0]
+    if kind == "open" and (rules := _RULES.match(rest)):
+        has_none = re.match(r"\W*(?:none|no rules?|n/a)\b|\Z", rules[1], re.I)
+        return "open" if has_none else "format", rest[rules.end() :]
+    return "maths" if kind == "math" else kind, rest
 
 
 def extract_rewrite(reply: str, original: str, opened: bool = False) -> str:

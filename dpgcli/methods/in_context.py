@@ -6,7 +6,7 @@ from dataclasses import replace
 from dpgcli.concurrency import gather
 from dpgcli.errors import CallFailed, EmptyReply, TooLong
 from dpgcli.methods import templates
-from dpgcli.methods.guard.examples import example_fault
+from dpgcli.methods.guard.example_checks import example_fault
 from dpgcli.methods.registry import method
 from dpgcli.methods.run import Fallback, Run, continued
 from dpgcli.models.base import Reply

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from dpgcli.errors import CallFailed, EmptyReply, TooLong
 from dpgcli.methods import templates
 from dpgcli.methods.extraction import EXACT_KINDS, QUOTE_CLOSED, SORTED, extract_kind, extract_rewrite
-from dpgcli.methods.guard.rewrites import echoes, rejection_reason, with_material
+from dpgcli.methods.guard.rewrite_checks import echoes, rejection_reason, with_material
 from dpgcli.models.base import Model, Reply, Request, Sampling
 from dpgcli.models.names import canonical
 from dpgcli.models.trace import Trace, Watcher
@@ -16,9 +16,9 @@ from dpgcli.text import fill
 
 REWRITE_TOKENS = 80  # typical, for dry runs
 HISTORY_CHARACTERS = 6000  # of the latest turns, or of the system message, shown to the policy
-# Logits added to the word that names a kind of request. SmolLM3 ranks requests well, but left alone it calls
-# half of the exact ones open.
-KIND_BIASES = {"smollm3-3b": {" maths": 6.0, " code": 5.0, " format": 1.5}}
+# Logits added to the words that name a kind of request, and to the mark that starts a quoted rule. SmolLM3
+# ranks requests well, but left alone it calls many exact ones open.
+KIND_BIASES = {"smollm3-3b": {" maths": 2.75, " code": 2.75, " format": 2.75, ' "': 2.0}}
 _TOO_SMALL_TO_SORT = re.compile(r"smol-?lm-?2[\W_]*(135|360)m")
 
 
@@ -110,7 +110,7 @@ class Rewriter:
             return replace(blank, fallback=reason)
         request = self.style.request(prompt, self.sampling)
         if self.style.sorts and (biases := KIND_BIASES.get(canonical(self.policy.name))):
-            request = replace(request, first_token_bias=biases)
+            request = replace(request, opening_bias=biases)
         if shot:
             sampling = replace(self.sampling, temperature=self.sampling.temperature or 1.0)
             request = replace(request, sampling=sampling, draw=f"shot {shot}")

@@ -17,49 +17,67 @@ DERIVE = (
 # keeps them to a question, and its partner shows where the rewrite ends.
 DERIVE_START = '### Refined Question: "'
 
+
+def _open(question: str, derived: str) -> str:
+    return f'{question}\n### Kind: open\n### Rules: none\n### Refined Question: "{derived}"'
+
+
+def _exact(question: str, kind: str) -> str:
+    return f"{question}\n### Kind: {kind}"
+
+
+def _with_rules(question: str, rules: str) -> str:
+    return f"{question}\n### Kind: open\n### Rules: {rules}"
+
+
 # The default. It is DERIVE after a first step, in which the policy says what kind of request it has. The
-# examples keep a small policy to the form, and to the user's language.
+# examples keep a small policy to the form, and to the user's language. It notices a rule such as "under
+# 300 words" far more often when it has to quote one than when it only has to name a kind.
 _SORTING_EXAMPLES = [
-    (
+    _open(
         "¿Por qué el mar es salado?",
-        "open",
         "¿Por qué el mar es salado, de dónde procede la sal y por qué unos mares son más salados que otros?",
     ),
-    ("Wie sortiere ich ein Array in Java?", "code", ""),
-    ("Fix the grammar of this sentence.\n\nHe go home early.", "format", ""),
-    ("什么是黑洞？", "open", "什么是黑洞，它是怎样形成的，科学家又是如何观测到它的？"),
-    ("Sort these into fruit and vegetables: pear, leek, plum", "format", ""),
-    (
+    _with_rules(
+        "Write a poem about autumn. It must have three parts, and must not contain the letter z.",
+        '"three parts", "must not contain the letter z"',
+    ),
+    _exact("Wie sortiere ich ein Array in Java?", "code"),
+    _exact("Fix the grammar of this sentence.\n\nHe go home early.", "format"),
+    _open("什么是黑洞？", "什么是黑洞，它是怎样形成的，科学家又是如何观测到它的？"),
+    _exact("Show that the square of an odd number is odd.", "maths"),
+    _with_rules("Write an article of at least 500 words on beekeeping.", '"at least 500 words"'),
+    _open(
         "List some things to see in Lisbon.",
-        "open",
         "List some things to see in Lisbon, saying what makes each worth a visit and whom it suits.",
     ),
-    ("A shirt costs 20 euros after a 20% discount. What did it cost before?", "maths", ""),
-    (
+    _exact("Is this review happy or angry?\n\nThe soup was cold.", "format"),
+    _exact("A shirt costs 20 euros after a 20% discount. What did it cost before?", "maths"),
+    _open(
         "Какую базу данных выбрать для блога?",
-        "open",
         "Какую базу данных выбрать для блога, чем различаются основные варианты и от чего зависит выбор?",
     ),
-    ("Réponds par un seul mot : de quelle couleur est le ciel ?", "format", ""),
-    ("Sell me a bicycle in a slogan short enough for a badge.", "format", ""),
-    ("Why is the sea salty? Keep it under 30 words.", "format", ""),
+    _exact("I need a bash script that renames my photos by date.", "code"),
+    _with_rules("Réponds par un seul mot : de quelle couleur est le ciel ?", '"un seul mot"'),
+    _open(
+        "Write a note to thank my neighbour.",
+        "Write a warm note to thank my neighbour, with a specific reason for my thanks.",
+    ),
+    _exact("Sort these into fruit and vegetables: pear, leek, plum", "format"),
 ]
 SORT_AND_DERIVE = (
     "### Instruction: Say which kind of request my question is.\n"
     "- maths: it asks for a calculation, a proof or the solution of a puzzle.\n"
-    "- code: it asks you to write source code, a query or a command.\n"
-    "- format: it limits the length or fixes the form of the answer, or asks to translate, correct, reword, "
-    "extract or classify something that it gives.\n"
+    "- code: it asks you to write or change source code, a script, a query or a command.\n"
+    "- format: it asks to translate, correct, reword, extract or classify something that it gives.\n"
     "- open: it asks for an explanation, advice, ideas, a list, a plan or a piece of writing, on any "
-    "subject, and sets no limit.\n"
-    "Only if it is open, go on to provide a more comprehensive, easily understandable, and answerable "
-    "version of it, in its own language. Ensure that necessary contextual information is added during the "
-    "rewrite, but do not limit the understanding and response to the question. Do not answer it and do not "
-    "explain.\n\n<examples>\n"
-    + "\n\n".join(
-        f"Example: {question}\n### Kind: {kind}" + (f'\n### Refined Question: "{derived}"' if derived else "")
-        for question, kind, derived in _SORTING_EXAMPLES
-    )
+    "subject.\n"
+    "If it is open, quote any rule that it sets for the length, layout, capital letters, punctuation or "
+    "exact words of the answer, or write none. Only if there is none, go on to provide a more comprehensive, "
+    "easily understandable, and answerable version of it, in its own language. Ensure that necessary "
+    "contextual information is added during the rewrite, but do not limit the understanding and response to "
+    "the question. Do not answer it and do not explain.\n\n<examples>\n"
+    + "\n\n".join(f"Example: {example}" for example in _SORTING_EXAMPLES)
     + "\n</examples>\n\nThose were only examples. Is my question maths, code, format or open?\n\n"
     "### Question: {prompt}"
 )

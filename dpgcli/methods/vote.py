@@ -1,4 +1,4 @@
-"""A majority vote over the answers to rephrasings of a question that has one right answer."""
+"""A majority vote over several answers to a question that has one right answer."""
 
 from collections import Counter
 from collections.abc import Awaitable, Callable
@@ -20,10 +20,15 @@ TEMPERATURE = 0.6
 
 @method("vote", "For one right answer: take the majority over rephrasings.", "rephrase", ("shots",), shots=8)
 async def vote(run: Run, prompt: Prompt) -> Reply:
-    return await majority(run, partial(_answer_rephrased, run, prompt))
+    return await _majority(run, partial(_answer_rephrased, run, prompt))
 
 
-async def majority(run: Run, voter: Callable[[int], Awaitable[Reply | None]]) -> Reply:
+@method("self-consistency", "Vote without rephrasing, in half the calls.", options=("shots",), shots=8)
+async def self_consistency(run: Run, prompt: Prompt) -> Reply:
+    return await _majority(run, partial(_sampled_vote, run, prompt.text))
+
+
+async def _majority(run: Run, voter: Callable[[int], Awaitable[Reply | None]]) -> Reply:
     """The first reply with the commonest result. Voters are added until one result has a decisive lead."""
     run.lift_deadline()
     replies = [await run.ask("draft")]
@@ -47,10 +52,10 @@ async def _answer_rephrased(run: Run, prompt: Prompt, shot: int) -> Reply | None
         question = fill(templates.IN_OTHER_WORDS, prompt=question, derived_prompt=rewrite.derived_prompt)
         if not run.record.derived_prompt:
             run.record.adopt(rewrite)
-    return await sampled_vote(run, question, shot)
+    return await _sampled_vote(run, question, shot)
 
 
-async def sampled_vote(run: Run, question: str, shot: int) -> Reply | None:
+async def _sampled_vote(run: Run, question: str, shot: int) -> Reply | None:
     """A sampled, worked answer, or None if the call fails."""
     sampling = replace(run.sampling, temperature=run.sampling.temperature or TEMPERATURE)
     try:

@@ -71,7 +71,7 @@ class Request:
     thought: str = ""  # stands as the model's own thinking, for a model that `takes_thought`
     # Only a model in this process can follow these two.
     avoid_repeats: bool = False  # steer away from repeated phrases
-    first_token_bias: dict[str, float] = field(default_factory=dict)  # added to these tokens' logits
+    opening_bias: dict[str, float] = field(default_factory=dict)  # added to these tokens' logits, at first
     choices: tuple[str, ...] = ()  # give the log-probability of each as the next token, and stop
 
     @property

@@ -23,7 +23,7 @@ _STORED = (
     *("text", "finish_reason", "input_tokens", "output_tokens", "cost", "seconds", "sent", "thought"),
     *("scores", "tool_calls", "logprobs", "continued"),
 )
-_LOCAL_FIELDS = ("start", "until", "thought", "avoid_repeats", "first_token_bias")
+_LOCAL_FIELDS = ("start", "until", "thought", "avoid_repeats", "opening_bias")
 
 
 @dataclass

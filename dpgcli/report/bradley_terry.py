@@ -31,7 +31,10 @@ def quality_of(scores: Floats) -> Floats:
 
 
 def fit(battles: Battles) -> Fit:
-    """Fit judged battles that connect all contestants. The intervals come from resampling whole prompts."""
+    """Each contestant's score and quality, from judged battles that connect them all.
+
+    The intervals are for the quality, and come from resampling whole prompts.
+    """
     count = battles.contestants
     distinct, prompt = np.unique(battles.prompt, return_inverse=True)
     cells = battles.a * count + battles.b

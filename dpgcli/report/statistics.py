@@ -84,7 +84,10 @@ class Position:
 
 
 def position(prompts: Sequence[Sequence[tuple[str, str]]]) -> Position | None:
-    """`prompts` holds, for each prompt, its rounds as (the side shown first, the choice)."""
+    """Whether a judge favours a position, heeds the answers, and agrees with itself across the orders.
+
+    `prompts` holds, for each prompt, its rounds as (the side shown first, the choice).
+    """
     shown: dict[str, Counter[str]] = {"a": Counter(), "b": Counter()}
     twice: Counter[tuple[str, ...]] = Counter()
     for rounds in prompts:

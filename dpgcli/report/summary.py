@@ -6,15 +6,15 @@ from itertools import islice
 
 from dpgcli.options import with_options
 from dpgcli.records import Answer, Json, Rating, Verdict
+from dpgcli.report.ci_gate import check_gate
 from dpgcli.report.comparison import agreements, battles_of, measure
 from dpgcli.report.conclusions import conclude
 from dpgcli.report.contestants import Roster, distinct_names
 from dpgcli.report.data import Matchup, RatingSet, ReportData
-from dpgcli.report.gate import check_gate
+from dpgcli.report.input_files import read_into, read_record
 from dpgcli.report.league import find_leagues
 from dpgcli.report.ranking import rank
 from dpgcli.report.ratings import CORRECT, measure_accuracy, paired_matchups, summarize_ratings
-from dpgcli.report.reading import read_into, read_record
 from dpgcli.report.results import Report, TrainingRun
 from dpgcli.report.significance import corrected, leads
 from dpgcli.settings import GateOptions

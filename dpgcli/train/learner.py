@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from dpgcli.engine.device import device_guard
-from dpgcli.engine.pooled import release_idle_pools
+from dpgcli.engine.shared_kv_pool import release_idle_pools
 from dpgcli.engine.transformers_forward import supports_paging
 from dpgcli.models.session import COMPUTE
 from dpgcli.train import remax

@@ -2,7 +2,7 @@
 
 import re
 
-from dpgcli.methods.guard.examples import MOST_REPETITION
+from dpgcli.methods.guard.example_checks import MOST_REPETITION
 from dpgcli.records import Answer
 from dpgcli.text import repetition, words
 

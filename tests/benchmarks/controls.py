@@ -1,12 +1,9 @@
-"""Methods that make the same calls as the default and as `vote`, with no rewrite. Importing adds them."""
-
-from functools import partial
+"""A method that makes the same calls as the default, with no rewrite. Importing adds it."""
 
 from dpgcli.concurrency import gather
 from dpgcli.methods import templates
 from dpgcli.methods.best_of_n import least_repetitive
 from dpgcli.methods.registry import method
-from dpgcli.methods.vote import majority, sampled_vote
 
 
 @method("no-rewrite", "The default on a local model, without the derived prompt.")
@@ -15,8 +12,3 @@ async def no_rewrite(run, prompt):
     replies = await gather([run.ask("draft"), run.ask("guided", thought=thought, avoid_repeats=True)])
     run.record.chosen = least_repetitive(replies)
     return replies[run.record.chosen]
-
-
-@method("self-consistency", "A vote over sampled answers to the prompt as it is.", shots=8)
-async def self_consistency(run, prompt):
-    return await majority(run, partial(sampled_vote, run, prompt.text))

@@ -14,7 +14,7 @@ from statistics import mean
 import psutil
 import torch
 
-from dpgcli.engine.pooled import release_idle_pools
+from dpgcli.engine.shared_kv_pool import release_idle_pools
 from dpgcli.judge.reward import RewardJudge
 from dpgcli.methods.registry import find_method
 from dpgcli.methods.rewriter import STYLES, Rewriter

@@ -10,7 +10,7 @@ import random
 import sys
 from collections import Counter
 
-from dpgcli.methods.guard.rewrites import rejection_reason
+from dpgcli.methods.guard.rewrite_checks import rejection_reason
 from tests.benchmarks.harness import DATA
 
 

@@ -19,7 +19,7 @@ from dpgcli import Client, summarize
 from dpgcli.methods.extraction import EXACT_KINDS
 from dpgcli.report.statistics import mean_interval
 from dpgcli.text import final_answer
-from tests.benchmarks import controls, prompt_sets  # noqa: F401 (it adds its methods)
+from tests.benchmarks import controls, prompt_sets  # noqa: F401 (it adds its method)
 from tests.benchmarks.harness import DATA, half, write_rows
 from tests.support.command import rows_of
 
@@ -42,6 +42,8 @@ def judged_blind(dpg, prompts, method, stem):
     describe(method, ours, plain)
     verdicts = dpg.judge(ours, plain, f"sheet:{stem}.csv", both_orders=True)
     write_rows(Path(f"{stem}.jsonl"), verdicts)
+    if not verdicts or verdicts[0].get("unjudged"):
+        return
     (result,) = summarize(verdicts)["comparisons"]
     print(result["conclusion"])
     names = "a_wins", "ties", "b_wins", "length_ratio", "length_adjusted_win_rate", "length_adjusted_interval"
@@ -103,7 +105,7 @@ def ifeval(dpg):
         return process_results(row, [text])["prompt_level_strict_acc"]
 
     # A prompt that the policy takes for exact gets the plain answer, so only the others need answering.
-    rows = prompt_sets.read("ifeval.jsonl")[:150]
+    rows = prompt_sets.read("ifeval.jsonl")[-150:]  # the policy's message was tuned on the first ones
     reasons = [row.get("fallback") for row in dpg.derive(rows, max_tokens=512)]
     treated = [row for row, reason in zip(rows, reasons, strict=True) if reason not in EXACT_KINDS]
     accuracy(dpg, treated, ["dpg"], obeys, unchanged=len(rows) - len(treated), max_tokens=512)

@@ -14,8 +14,8 @@ pytest.importorskip("triton")
 from dpgcli.engine.cuda import fusion, kernel
 from dpgcli.engine.cuda.graphs import CudaRunner, step_size
 from dpgcli.engine.job import Job
-from dpgcli.engine.pooled import PooledEngine, release_idle_pools
 from dpgcli.engine.scheduler import Chunk, StepBudget
+from dpgcli.engine.shared_kv_pool import PooledEngine, release_idle_pools
 from tests.engine.test_engines import FAMILIES, alone, exact_logprobs, finish
 from tests.support import tiny
 

@@ -126,8 +126,9 @@ def test_samples_and_their_logprobs_do_not_depend_on_the_batch(family, engine):
         assert job.logprobs == pytest.approx(exact_logprobs(network, job), abs=1e-3)
 
 
-def test_a_shared_prefix_is_computed_once():
-    engine, prefix = paged(tiny.network()), list(range(4 * PAGE))
+@pytest.mark.parametrize("prefill_tokens", [512, 2 * PAGE, 50])
+def test_a_shared_prefix_is_computed_once(prefill_tokens):
+    engine, prefix = paged(tiny.network(), prefill_tokens=prefill_tokens), list(range(4 * PAGE))
     finish(engine, [Job([*prefix, 200 + n, 1, 2], 1) for n in range(5)])
     assert engine._runner.tokens == len(prefix) + 5 * 3
 

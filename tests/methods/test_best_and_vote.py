@@ -73,3 +73,9 @@ def test_a_vote_ends_as_soon_as_one_result_leads_by_two(dpg, server, results, wi
     server.script = lambda seen: None if seen.step == "derive" else left.pop(0)
     assert dpg("ask", SUM, "--method", "vote").out == f"{winner}\n" and not left
     assert all(seen.text.startswith(SUM) for seen in server.seen if seen.step != "derive")
+
+
+def test_self_consistency_votes_on_the_prompt_as_it_is(dpg, server):
+    server.first("Answer: 1", "Answer: 2", "Answer: 2", "Answer: 2")
+    assert dpg("ask", SUM, "--method", "self-consistency").out == "Answer: 2\n"
+    assert [seen.step for seen in server.seen] == ["plain"] * 4

@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 from dpgcli.methods import templates
 from dpgcli.methods.extraction import SORTED
-from dpgcli.methods.guard.rewrites import rejection_reason, with_material
+from dpgcli.methods.guard.rewrite_checks import rejection_reason, with_material
 from dpgcli.methods.in_context import whole_sentences
 from tests.support.server import Say
 
@@ -20,6 +20,13 @@ TEA = "Describe green tea benefits"
         ("**Kind:** Math\n\nIt needs a sum.", None, "maths"),
         ("code", None, "code"),
         ('### Kind: open\n### Refined Question: "Why is green tea good?"', "Why is green tea good?", None),
+        ('### Kind: open\n### Rules: "in one line"', None, "format"),
+        (' open\n### Rules: "', None, "format"),
+        (
+            'Kind: open\nRules: None.\nRefined Question: "Why is green tea good?"',
+            "Why is green tea good?",
+            None,
+        ),
         ("Kind: open\r\n\r\nWhy is green tea good?\n### Question: Next?", "Why is green tea good?", None),
         ("Open or not, why is green tea good?", "Open or not, why is green tea good?", None),
     ],

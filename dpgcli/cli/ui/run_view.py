@@ -13,7 +13,7 @@ import typer
 from dpgcli.cli.display_options import Display
 from dpgcli.cli.parsing import Options
 from dpgcli.cli.ui import terminal
-from dpgcli.cli.ui.tally import Tally
+from dpgcli.cli.ui.run_summary import Tally
 from dpgcli.client.async_client import AsyncClient, plan_of
 from dpgcli.client.observer import Observer
 from dpgcli.errors import RunStopped

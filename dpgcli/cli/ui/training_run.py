@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from dpgcli.cli.ui import terminal
-from dpgcli.cli.ui.tally import spending
+from dpgcli.cli.ui.run_summary import spending
 from dpgcli.cli.ui.training_view import TrainingWatch, describe_plan
 from dpgcli.client.async_client import AsyncClient
 from dpgcli.client.observer import Observer
@@ -21,7 +21,7 @@ from dpgcli.train.final_test import NO_TEST, Conclusion, method_for
 from dpgcli.train.launch import claimed, launch
 from dpgcli.train.reward import make_reward
 from dpgcli.train.settings import TrainSettings, configure
-from dpgcli.train.trained_weights import judge_weights, share_weights
+from dpgcli.train.weights_result import judge_weights, share_weights
 
 if TYPE_CHECKING:
     from dpgcli.train.run_plan import Plan

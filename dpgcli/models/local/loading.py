@@ -9,7 +9,7 @@ import torch
 import transformers
 
 from dpgcli.engine.device import device_guard
-from dpgcli.engine.pooled import release_idle_pools
+from dpgcli.engine.shared_kv_pool import release_idle_pools
 from dpgcli.errors import InputError, RunStopped
 from dpgcli.models.local.placement import gpu_placement, is_offloaded, weight_bytes
 from dpgcli.models.local.weights import INT8, Checkpoint, Weights, download

@@ -29,6 +29,7 @@ from dpgcli.text import looping_phrase, words
 # The fields of a chat request that a local model honours, beside the sampling settings, or can ignore.
 _PARAMS = ("top_p", "stop", "enable_thinking", "user", "safety_identifier", "prompt_cache_key")
 SERVER_TEMPERATURE = 0.6  # in place of a provider's default, so that asking again gives another answer
+OPENING_TOKENS = 7  # enough for a policy to name the kind of request, and to begin on its rules
 LOOP_CHECK_EVERY, LOOP_WINDOW = 16, 1024  # tokens
 
 
@@ -57,9 +58,9 @@ class LocalModel:
         started = time.monotonic()
         if request.avoid_repeats:
             job.penalties = RepetitionPenalty(self._token_text)
-        elif request.first_token_bias:
-            first = {self.chat.encode(text)[0]: -bias for text, bias in request.first_token_bias.items()}
-            job.penalties = lambda tokens: {} if tokens else first
+        elif request.opening_bias:
+            first = {self.chat.encode(text)[0]: -bias for text, bias in request.opening_bias.items()}
+            job.penalties = lambda tokens: first if len(tokens) < OPENING_TOKENS else {}
         job.is_looping = partial(self._is_looping, request)
         await self.run(job, show if on_text else None)
         answer = self.answer(job, request, thinking)

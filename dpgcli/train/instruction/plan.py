@@ -17,9 +17,9 @@ from dpgcli.methods.rewriter import Rewriter, Style
 from dpgcli.records import Answer, Json, Prompt
 from dpgcli.train import data
 from dpgcli.train.final_test import answerer_for
-from dpgcli.train.instruction.frame import instructions_of, with_instructions
 from dpgcli.train.instruction.proposer import Proposer
 from dpgcli.train.instruction.rollouts import Rollout
+from dpgcli.train.instruction.template_slots import instructions_of, with_instructions
 from dpgcli.train.reward import Reward, make_reward
 from dpgcli.train.run_plan import Plan, resumed_settings
 from dpgcli.train.settings import TrainSettings

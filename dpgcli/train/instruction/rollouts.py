@@ -11,7 +11,7 @@ from dpgcli.files.run_folder import RunFolder
 from dpgcli.methods.rewriter import Rewriter
 from dpgcli.records import Answer, Prompt
 from dpgcli.train.final_test import answerer_for
-from dpgcli.train.instruction.frame import Instructions, with_instructions
+from dpgcli.train.instruction.template_slots import Instructions, with_instructions
 from dpgcli.train.reward import Reward
 
 

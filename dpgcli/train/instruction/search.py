@@ -18,9 +18,9 @@ from gepa.core.state import GEPAState
 
 from dpgcli.files.run_folder import RunFolder
 from dpgcli.records import Json, Prompt
-from dpgcli.train.instruction.frame import Instructions
 from dpgcli.train.instruction.proposer import Proposal, Proposer
 from dpgcli.train.instruction.rollouts import Rollout, Rollouts, digest
+from dpgcli.train.instruction.template_slots import Instructions
 from dpgcli.train.settings import TrainSettings
 
 

@@ -12,10 +12,10 @@ from dpgcli.files.run_folder import RunFolder
 from dpgcli.methods.rewriter import Style
 from dpgcli.models.names import is_model_folder
 from dpgcli.train.final_test import Conclusion, judge_training
-from dpgcli.train.instruction.frame import Instructions, instructions_of
 from dpgcli.train.instruction.plan import make_proposer
 from dpgcli.train.instruction.rollouts import Rollouts
 from dpgcli.train.instruction.search import Search
+from dpgcli.train.instruction.template_slots import Instructions, instructions_of
 from dpgcli.train.reward import make_reward
 from dpgcli.train.settings import TrainSettings
 from dpgcli.train.usage_log import logging_usage

@@ -64,14 +64,15 @@ def test_a_local_model_chooses_unless_an_example_is_asked_for(dpg, tiny_llama):
     assert steps("--no-guard") == steps("--example-as", "turns") == ["answer", "demonstrate"]
 
 
-def test_a_bias_on_the_first_token_decides_only_that_token(tiny_llama):
+def test_a_bias_decides_only_the_opening_tokens(tiny_llama):
     async def reply(**options):
         async with AsyncClient(str(tiny_llama), cache=False) as client:
-            request = Request([{"role": "user", "content": "hi"}], Sampling(8), **options)
+            request = Request([{"role": "user", "content": "hi"}], Sampling(14), **options)
             return (await client.roles().responder().complete(request)).text
 
-    biased = asyncio.run(reply(first_token_bias={"z": 100}))
-    assert biased == "z" + asyncio.run(reply(start="z"))[: len(biased) - 1] and biased != "z" * 8
+    biased = asyncio.run(reply(opening_bias={"z": 100}))
+    opening = "z" * 7
+    assert biased == opening + asyncio.run(reply(start=opening))[: len(biased) - 7] and biased != "z" * 14
 
 
 def test_an_answer_that_loops_is_stopped_unless_the_prompt_asks_for_its_words(dpg, tmp_path):

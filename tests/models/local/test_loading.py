@@ -10,7 +10,7 @@ import transformers
 from dpgcli import AsyncClient, InputError, RunStopped
 from dpgcli.engine.cpu.runner import CpuRunner
 from dpgcli.engine.job import Job
-from dpgcli.engine.pooled import release_idle_pools
+from dpgcli.engine.shared_kv_pool import release_idle_pools
 from dpgcli.models.local import loading, placement
 from dpgcli.models.local.networks import load_shared
 from dpgcli.models.local.placement import GB

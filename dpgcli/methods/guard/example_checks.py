@@ -1,6 +1,6 @@
 """After the rewrite is answered: the responder will imitate that answer, faults and all."""
 
-from dpgcli.methods.guard.rewrites import is_refusal
+from dpgcli.methods.guard.rewrite_checks import is_refusal
 from dpgcli.text import repetition, words
 
 MOST_REPETITION = 0.5
