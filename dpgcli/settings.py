@@ -132,7 +132,7 @@ class GateOptions:
     fail_below: float | None = option(
         None,
         "Exit with code 3 unless the 95% interval of each win rate or accuracy stays at or above this "
-        "percentage, even if every missing row is a loss.",
+        "percentage, even if every missing row is a loss. From 50 up, the win must also be beyond chance.",
         "RATE",
         least=0,
         most=100,

@@ -4,6 +4,7 @@ import asyncio
 import os
 from collections.abc import AsyncGenerator, Callable, Mapping, Sequence
 from dataclasses import asdict, fields, replace
+from pathlib import Path
 from typing import Any, Self, overload
 
 from dpgcli.client.answering import PromptSet, ask_batch, derive_batch, system_setter
@@ -15,12 +16,13 @@ from dpgcli.client.roles import Roles
 from dpgcli.client.streaming import AnswerStream
 from dpgcli.concurrency import off_loop
 from dpgcli.errors import InputError
+from dpgcli.files.output import write_rows
 from dpgcli.files.reader import Given
 from dpgcli.files.source import names_a_file
 from dpgcli.models.budget import Usage
 from dpgcli.models.session import Session
 from dpgcli.options import with_options
-from dpgcli.records import Json, Rating, Record, Verdict, to_json
+from dpgcli.records import CONTENTS_FILE, Json, Rating, Record, Verdict, to_json
 from dpgcli.settings import SessionOptions, Settings
 
 One = str | Mapping[str, Any]
@@ -117,7 +119,7 @@ class AsyncClient:
         data = ReportData(with_examples=bool(folder))
         if folder:
             check_page(folder / "report.html", settings.force)
-        count = 0
+        count, written = 0, list[str]()
 
         def keep(record: Record) -> None:
             nonlocal count
@@ -125,11 +127,17 @@ class AsyncClient:
             if isinstance(record, Verdict | Rating):  # these hold their answers
                 data.add(record)
 
-        await self.run(lambda roles: Comparison(roles, prompts, responders, systems).batch(), keep, **options)
+        def plan(roles: Roles) -> Batch:
+            batch = Comparison(roles, prompts, responders, systems).batch()
+            written.extend(Path(path).name for path in batch.outputs)
+            return batch
+
+        await self.run(plan, keep, **options)
         if settings.dry_run:
             return plan_of(count, self.usage, before)
         report = await off_loop(lambda: build_report(data, settings.fail_below))
         if folder:
+            write_rows(folder / CONTENTS_FILE, [{"files": written}])
             await off_loop(lambda: write_page(folder / "report.html", report, data))
         return report.to_json()
 

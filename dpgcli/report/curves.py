@@ -10,11 +10,11 @@ _FIGURES = {
     "baseline": "baseline {:.3f}",
     "current": "current instructions {:.3f}",
     "proposed": "proposed {:.3f}",
-    "original": "original prompts {:.3f}",
+    "original": "plain answers {:.3f}",
     "loss": "loss {:.3f}",
     "kl": "KL {:.2f}",
     "rewrite_tokens": "rewrites of {:.0f} tokens",
-    "fallbacks": "{:.0%} unusable",
+    "fallbacks": "{:.0%} of rewrites unusable",
 }
 _CHARTS = {
     "Reward": {

@@ -12,7 +12,17 @@ from dpgcli.files.answers import read_answer
 from dpgcli.files.rows import json_lines
 from dpgcli.files.run_folder import RunFolder
 from dpgcli.files.source import Source
-from dpgcli.records import Answer, Json, Prompt, Rating, Verdict, Winner, from_json, require_known_format
+from dpgcli.records import (
+    CONTENTS_FILE,
+    Answer,
+    Json,
+    Prompt,
+    Rating,
+    Verdict,
+    Winner,
+    from_json,
+    require_known_format,
+)
 from dpgcli.report.data import ReportData
 from dpgcli.settings import InputOptions
 
@@ -29,7 +39,7 @@ def read_into(data: ReportData, name: str) -> None:
         data.runs[name] = run.logged("metrics")
         files = [folder / file for file in _TEST_RESULTS]
         files = [file for file in files if file.is_file() and file.stat().st_size]
-    elif not (files := [file for file in sorted(folder.glob("*.jsonl")) if _holds_judgements(file)]):
+    elif not (files := [file for file in _compared_files(folder) if _holds_judgements(file)]):
         raise InputError(
             f"{name} holds no verdicts or ratings, and is not a run of `dpg train`. "
             "If `dpg compare` was stopped, run it again to finish"
@@ -37,6 +47,14 @@ def read_into(data: ReportData, name: str) -> None:
     for file in files:  # compare's files of answers are passed over, since a verdict holds its answers
         _read_file(data, str(file))
     return None
+
+
+def _compared_files(folder: Path) -> list[Path]:
+    """The files of the latest comparison. An earlier one with other contestants may have left more."""
+    if not (folder / CONTENTS_FILE).is_file():
+        return sorted(folder.glob("*.jsonl"))
+    with Source(str(folder / CONTENTS_FILE)) as source:
+        return sorted(folder / str(name) for _, row in _rows(source) for name in row.get("files", ()))
 
 
 def read_record(row: Json, file: str = "") -> Verdict | Rating | Answer:

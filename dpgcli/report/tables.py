@@ -182,7 +182,7 @@ def _spending(methods: list[Spending]) -> Iterator[Table]:
         }
         for m in methods
     )
-    note = "A replayed call counts as it did when it was made. Seconds include waiting in a batch."
+    note = "A stored reply counts with its first cost and time. Seconds include waiting in a batch."
     yield _table("What one answer takes", costs, note)
     troubles = (
         {

@@ -22,6 +22,7 @@ from dpgcli.train.reward import Reward, Score
 class Conclusion:
     sentences: list[str]
     is_recommended: bool
+    rests_on_length: bool = False  # it won, but perhaps only by being longer
 
 
 NO_TEST = Conclusion(["No prompts were set aside for a test, so there is no verdict."], False)
@@ -69,7 +70,7 @@ async def judge_training(
     conclusion = conclude(rows, reward.discounts_length)
     if conclusion.is_recommended and reward.length_control and not _leads(await reward.score(after, plain)):
         doubt = "The gain does not hold once longer, looping and cut-off answers earn nothing for that."
-        return Conclusion([*conclusion.sentences, doubt], False)
+        return Conclusion([*conclusion.sentences, doubt], False, rests_on_length=True)
     return conclusion
 
 
@@ -77,8 +78,10 @@ def conclude(verdicts: list[Json], discounts_length: bool) -> Conclusion:
     """The report's own words on the verdicts, and whether the trained policy won every comparison."""
     comparisons = summarize(verdicts)["comparisons"]
     is_in_doubt = discounts_length and any(one["length_may_explain"] for one in comparisons)
-    won = all(one["winner"] == "a" for one in comparisons) and not is_in_doubt
-    return Conclusion([one["conclusion"] for one in comparisons], won)
+    won = all(one["winner"] == "a" for one in comparisons)
+    return Conclusion(
+        [one["conclusion"] for one in comparisons], won and not is_in_doubt, won and is_in_doubt
+    )
 
 
 def _leads(scores: list[Score]) -> bool:

@@ -47,6 +47,11 @@ class Reward:
         return self.length_control or not isinstance(self.judge, ScoringJudge)
 
     @property
+    def highest(self) -> float:
+        """The most that an answer can earn. For a chat model, that is a win over the plain answer."""
+        return math.inf if isinstance(self.judge, ScoringJudge) else _OUTCOMES["a"]
+
+    @property
     def discounts_length(self) -> bool:
         """Whether a lead has to hold at equal length. A right answer is right at any length."""
         return self.length_control and self.judge.name != "match"

@@ -66,3 +66,13 @@ def test_the_example_job_fails_on_a_worse_system_message(dpg, server):
         dpg.write("current.txt", old)
         dpg.write("system.txt", new)
         assert "The gate of 45%" in dpg.shell(f"{command} --force", code=code).out
+
+
+def test_an_earlier_comparison_in_the_same_folder_does_not_reach_the_gate(dpg, server):
+    server.script = lambda seen: seen.body["model"]
+    dpg.write("rules.py", "def good(prompts, responses):\n    return [r == 'good' for r in responses]")
+    for first, second in (("good", "weak"), ("weak", "good")):
+        models = "-m", f"{first}@{server.url}", "-m", f"{second}@{server.url}"
+        dpg("compare", "-i", dpg.prompts(20), *models, "--judge", "rules.py:good", "-o", "results")
+    (comparison,) = dpg("report", "results", "--fail-below", 50, "--json").row["comparisons"]
+    assert comparison["a"] == "good" and (dpg.folder / "results/weak-vs-good.jsonl").exists()

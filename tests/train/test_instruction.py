@@ -199,7 +199,7 @@ def test_a_judge_that_likes_only_length_gets_no_recommendation(dpg, server, in_p
     ("proposal", "cause"),
     [
         (lambda seen: "Say thanks, as for " + re.findall(r"message: (Describe.*)", seen.text)[0], "copies"),
-        (lambda seen: "Say thanks for {prompt} and stop.", "moves the prompt"),
+        (lambda seen: "Say thanks for {prompt} and stop.", "of its own"),
         (lambda seen: Say("<instruction>Say thanks and", "length"), "cut off"),
         (lambda seen: "Say thanks. " * 150, "too long"),
     ],

@@ -127,6 +127,8 @@ def _tell(conclusion: Conclusion, folder: RunFolder, config: TrainSettings) -> N
         terminal.say(f"The policy of step {step} is in {folder.path}. Test it with `dpg compare`.", "yellow")
     elif not conclusion.is_recommended:
         cause = "the test does not show that it beats both the untrained policy and the plain prompt"
+        if conclusion.rests_on_length:
+            cause = "length may explain its lead. If you want longer answers, train with --no-length-control"
         terminal.say(f"The policy of step {step} is not recommended: {cause}.", "yellow")
     else:
         command = ["dpg", "ask", "--policy", str(folder.path)]

@@ -123,7 +123,7 @@ def rejection_reason(text: str, current: str, rows: list[Prompt]) -> str | None:
     if len(text.split()) > MOST_WORDS:
         return "it is too long"
     if "{prompt}" in text:
-        return "it moves the prompt"
+        return "it has a {prompt} of its own"
     return "it copies a training row" if _copies(text, current, rows) else None
 
 

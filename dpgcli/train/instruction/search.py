@@ -52,6 +52,7 @@ class Search:
     proposer: Proposer
     publish: Callable[[Instructions], None]  # receives each candidate that is the best so far
     on_step: Callable[[], None]
+    highest_reward: float  # a candidate that earns this on every held-out prompt cannot be beaten
     propose_new_texts: ProposalFn | None = None  # GEPA reads this even when it is given a proposer
 
     def run(self, untrained: Instructions) -> Instructions:
@@ -133,7 +134,7 @@ class Search:
         self.on_step()
         self._candidates = len(gepa_state.program_candidates)
         self._number, self._step = self._number + 1, _Step()
-        return self._number > (self.config.steps or 0)
+        return self._number > (self.config.steps or 0) or self._best_score >= self.highest_reward
 
     def _log_training(self, step: _Step, is_kept: bool) -> None:
         means = [fmean(one.score for one in batch) for batch in step.batches]

@@ -59,6 +59,6 @@ def _train(
     if not (folder.path / POLICY_FOLDER).exists():
         publish(start)
     with logging_usage(folder, "training", client.session):
-        best = Search(config, folder, runner, rollouts, proposer, publish, on_step).run(start)
+        best = Search(config, folder, runner, rollouts, proposer, publish, on_step, reward.highest).run(start)
     with logging_usage(folder, "test", client.session):
         return runner.run(judge_training(folder, roles, reward, rollouts.rewriter(best), untrained))
