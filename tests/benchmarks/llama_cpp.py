@@ -4,6 +4,7 @@ python -m tests.benchmarks.llama_cpp MODEL COUNT MODEL.gguf...
 
 It takes COUNT open prompts at once. PEER_BIN names the bin folder of an environment with llama-cpp-python,
 which pip builds for this processor. Make the GGUF files with llama.cpp's convert_hf_to_gguf.py.
+One prompt is also timed with llama.cpp's lookup decoding, on the first file.
 """
 
 import json
@@ -52,7 +53,7 @@ def compare(model, count, *files):
 
         show(f"dpg, {tokens:,} new tokens", ours)
         for file in files:
-            for mode in ("batch", "lookup") if int(count) == 1 else ("batch",):
+            for mode in ("batch", "lookup") if int(count) == 1 and file == files[0] else ("batch",):
                 peer = timed(PEER_BIN / "python", PEERS / "llama_cpp_jobs.py", file, calls, mode)
                 show(f"llama.cpp, {Path(file).name}, {mode}", peer)
 

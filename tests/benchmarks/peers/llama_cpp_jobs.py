@@ -30,7 +30,6 @@ class Stage:
         longest = max(len(call["prompt"]) + call["tokens"] for call in calls)
         params.n_seq_max, params.n_ctx, params.n_batch = len(calls), len(calls) * (longest + 1), BATCH
         params.n_threads = params.n_threads_batch = THREADS
-        params.flash_attn_type = int(os.environ.get("FLASH_ATTENTION", "-1"))
         self.context, self.batch = lib.llama_init_from_model(model, params), lib.llama_batch_init(BATCH, 0, 1)
         self.vocabulary = lib.llama_vocab_n_tokens(lib.llama_model_get_vocab(model))
 
@@ -74,7 +73,12 @@ def side_by_side(model, calls):
 def main(path, stages, mode):
     drafts = LlamaPromptLookupDecoding(num_pred_tokens=DRAFT_TOKENS) if mode == "lookup" else None
     llama = lib.Llama(
-        path, n_ctx=2048 if drafts else 32, n_threads=THREADS, draft_model=drafts, verbose=False
+        path,
+        n_ctx=2048 if drafts else 32,
+        n_threads=THREADS,
+        draft_model=drafts,
+        logits_all=True,
+        verbose=False,
     )
     started = time.monotonic()
     for calls in stages:
