@@ -43,8 +43,8 @@ class Counting(CpuRunner):
         return super().logits(chunks, rows)
 
 
-def paged(network, pages=1000, draft_tokens=8, kept_pages=0):
-    runner = Counting(network, 2**30, StepBudget(6, 512, draft_tokens, kept_pages), 200)
+def paged(network, pages=1000, draft_tokens=8, kept_pages=0, prefill_tokens=512):
+    runner = Counting(network, 2**30, StepBudget(6, prefill_tokens, draft_tokens, kept_pages), 200)
     runner.page_count = pages
     return PagedEngine(runner)
 

@@ -18,7 +18,7 @@ def test_compare_asks_judges_and_reports(dpg, server):
     assert result.out.startswith("dpg against original is too close to call on 20 prompts")
     assert "detailed is better than original" in result.out and "length alone may explain it" in result.out
     written = {"original", "dpg", "detailed", "dpg-vs-original", "detailed-vs-original", "report"}
-    assert {path.stem for path in (dpg.folder / "out").iterdir()} == written
+    assert {path.stem for path in (dpg.folder / "out").iterdir()} == {*written, "dpg-contents"}
     assert dpg(*args).out == result.out and len(server.seen) == 140
     assert "its judge is" in dpg(*args, "--judge", server.model, "--methods", "bpo,dpg", code=2).err
     assert len(server.seen) == 140
