@@ -1,6 +1,7 @@
 """Finding the answers to the same prompt in several files, and choosing which of them meet."""
 
 import random
+import unicodedata
 from collections import defaultdict, deque
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
@@ -59,7 +60,7 @@ def merge_prompts(one: Prompt, other: Prompt) -> Prompt:
 
 
 def _question(prompt: Prompt) -> str:
-    return " ".join(prompt.text.split())
+    return " ".join(unicodedata.normalize("NFC", prompt.text).split())
 
 
 def _user_turns(prompt: Prompt) -> list[object]:

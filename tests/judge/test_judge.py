@@ -130,6 +130,12 @@ def test_a_liking_for_one_position_does_not_void_verdicts_that_were_summed_over_
     assert dpg("report", dpg.write("summed.jsonl", rows)).out.startswith("x is better than y")
 
 
+def test_a_prompt_is_the_same_however_its_accents_are_encoded(dpg, server):
+    a = dpg.write("a.jsonl", [{"id": 1, "prompt": "Is caf\u00e9 sweet?", "response": "No"}])
+    b = dpg.write("b.jsonl", [{"id": 1, "prompt": "Is cafe\u0301 sweet?", "response": "No"}])
+    assert dpg("judge", a, b).row["winner"] == "tie"
+
+
 def test_judging_shares_the_cache_the_dry_run_and_the_cap(dpg, server):
     server.script = prefers_good
     args = ("judge", *files(dpg, 6), "--both-orders")
