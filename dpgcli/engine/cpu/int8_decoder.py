@@ -35,8 +35,7 @@ def supports_int8(config: Any) -> bool:
 class Layer:
     def __init__(self, read: ReadWeight, prefix: str) -> None:
         def joined(*names: str) -> Int8Linear:
-            weights = [read(f"{prefix}.{name}_proj.weight") for name in names]
-            return Int8Linear(torch.cat(weights) if len(weights) > 1 else weights[0])
+            return Int8Linear(*(read(f"{prefix}.{name}_proj.weight") for name in names))
 
         self.attention_norm = read(f"{prefix}.input_layernorm.weight").float().numpy()
         self.qkv = joined("self_attn.q", "self_attn.k", "self_attn.v")

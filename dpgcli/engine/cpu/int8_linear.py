@@ -41,23 +41,30 @@ Integers = NDArray[np.int32]
 
 
 class Int8Linear:
-    def __init__(self, weight: torch.Tensor) -> None:
-        self._outputs = len(weight)
-        self._tiles, self._scales = _quantize_weight(weight.bfloat16().view(torch.uint16).numpy())
+    """The large arrays are made by NumPy, because it asks Linux for huge pages and Numba does not."""
+
+    def __init__(self, *weights: torch.Tensor) -> None:
+        """Several `weights` with the same inputs act as one layer, with their outputs end to end."""
+        parts = [weight.bfloat16().view(torch.uint16).numpy() for weight in weights]
+        joined = np.concatenate(parts) if len(parts) > 1 else parts[0]
+        self._outputs, inputs = joined.shape
+        count, padded = -(-self._outputs // LANES), -(-inputs // GROUP) * GROUP
+        self._tiles = np.empty((count, padded * LANES), np.uint8)
+        self._scales = np.empty(count * LANES, np.float32)
+        _quantize_weight(joined, self._tiles, self._scales)
 
     def __call__(self, x: Floats) -> Floats:
         """[tokens, inputs] to [tokens, outputs]."""
-        y: Floats = _multiply(x, self._tiles, self._scales)
+        y = np.empty((len(x), len(self._scales)), np.float32)
+        _multiply(x, self._tiles, self._scales, y)
         return y[:, : self._outputs]
 
 
 @parallel_kernel
-def _quantize_weight(bfloat16: NDArray[np.uint16]) -> tuple[Bytes, Floats]:
-    """Tiles of LANES outputs, each laid out in the order of its use: [inputs / DOT, LANES, DOT]."""
-    outputs, inputs = bfloat16.shape
-    count, padded = -(-outputs // LANES), -(-inputs // GROUP) * GROUP
-    tiles, scales = np.empty((count, padded * LANES), np.uint8), np.empty(count * LANES, np.float32)
-    for tile in prange(count):
+def _quantize_weight(bfloat16: NDArray[np.uint16], tiles: Bytes, scales: Floats) -> None:
+    """Fill tiles of LANES outputs, each laid out in the order of its use: [inputs / DOT, LANES, DOT]."""
+    (outputs, inputs), padded = bfloat16.shape, tiles.shape[1] // LANES
+    for tile in prange(len(tiles)):
         bits, rounded = np.zeros(padded, np.uint32), np.empty(padded, np.uint8)
         row, runs, packed = bits.view(np.float32), rounded.view(Run), tiles[tile].view(Run)
         for lane in range(LANES):
@@ -69,19 +76,16 @@ def _quantize_weight(bfloat16: NDArray[np.uint16]) -> tuple[Bytes, Floats]:
             scales[tile * LANES + lane] = scale
             for k in range(len(runs)):
                 packed[k * LANES + lane] = runs[k]
-    return tiles, scales
 
 
 @parallel_kernel
-def _multiply(x: Floats, tiles: Bytes, scales: Floats) -> Floats:
+def _multiply(x: Floats, tiles: Bytes, scales: Floats, y: Floats) -> None:
     inputs, factors, starts = _quantize_inputs(x)
-    y = np.empty((len(x), len(scales)), np.float32)
     for tile in prange(len(tiles)):
         for m in range(0, len(x) - 1, 4):
             _four_tokens(inputs, factors, starts, m, tiles[tile], scales, y, tile * LANES)
         if len(x) % 4 == 1:
             _last_token(inputs[-1], factors[-1], starts[-1], tiles[tile], scales, y[-1], tile * LANES)
-    return y
 
 
 @kernel
