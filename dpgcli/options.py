@@ -2,15 +2,19 @@
 
 import dataclasses
 import difflib
+import re
 import types
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cache
 from typing import Annotated, Any, Literal, TypeVar, Union, get_args, get_origin
 
-from dpgcli.errors import InputError
+from dpgcli.errors import DpgError, InputError
 
 S = TypeVar("S")
+
+_USUAL_NAMES = {"model": "responder", "api_key": "key"}  # what other libraries call these options
 
 
 @dataclass(frozen=True)
@@ -42,6 +46,19 @@ def flag(name: str) -> str:
     return f"--{name.replace('_', '-')}"
 
 
+@contextmanager
+def noting_keywords(group: type[Any]) -> Iterator[None]:
+    """Tell a Python caller the keyword for each option of `group` that an error's message names."""
+    try:
+        yield
+    except DpgError as error:
+        named = re.findall(r"--[\w-]+", str(error))
+        for field in dataclasses.fields(group):
+            if flag(field.name) in named:
+                error.add_note(f"In Python, {flag(field.name)} is the keyword `{field.name}`.")
+        raise
+
+
 def kinds_of(annotation: Any) -> tuple[Any, ...]:
     """The alternatives of a union, less None."""
     is_union = get_origin(annotation) in (Union, types.UnionType)
@@ -58,7 +75,7 @@ def check_options(group: type[Any], given: Mapping[str, Any]) -> dict[str, Any]:
         if name not in fields and getattr(fields.get(name.removeprefix("no_")), "default", None) is True:
             name, value = name.removeprefix("no_"), not value
         if name not in fields:
-            near = difflib.get_close_matches(name, fields, 1)
+            near = difflib.get_close_matches(_USUAL_NAMES.get(name, name), fields, 1)
             raise InputError(f"unknown setting {name!r}" + (f" (did you mean {near[0]!r}?)" if near else ""))
         checked[name] = _check(fields[name], value)
     return checked

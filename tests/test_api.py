@@ -33,6 +33,13 @@ def test_it_works_inside_a_running_event_loop(client):
     assert [row["response"] for row in asyncio.run(cell())] == ["Final: Describe tea", "Final: Describe rice"]
 
 
+def test_errors_name_the_keywords(client):
+    with pytest.raises(InputError, match="--field is the keyword `field`"):
+        client.ask([{"body text": "x"}])
+    with pytest.raises(InputError, match="did you mean 'responder'"):
+        Client(model="gpt-4o")
+
+
 def test_errors(client, server):
     with pytest.raises(InputError, match="item 2: no prompt found"):
         client.ask(["fine", {"body text": "x"}])

@@ -21,7 +21,7 @@ from dpgcli.files.reader import Given
 from dpgcli.files.source import names_a_file
 from dpgcli.models.budget import Usage
 from dpgcli.models.session import Session
-from dpgcli.options import with_options
+from dpgcli.options import noting_keywords, with_options
 from dpgcli.records import CONTENTS_FILE, Json, Rating, Record, Verdict, to_json
 from dpgcli.settings import SessionOptions, Settings
 
@@ -146,8 +146,9 @@ class AsyncClient:
     ) -> None:
         """Run the batch that `plan` makes. No record is kept in memory, unless by `keep`."""
         roles = self.roles(**options)
-        batch = await off_loop(lambda: plan(roles))  # it reads files, and may ask Hugging Face about a model
-        await BatchRunner(self.session, roles.settings, self._observer).run(batch, keep)
+        with noting_keywords(Settings):
+            batch = await off_loop(lambda: plan(roles))  # it reads files, and may ask Hugging Face
+            await BatchRunner(self.session, roles.settings, self._observer).run(batch, keep)
 
     def roles(self, **options: Any) -> Roles:
         if self._closed:
