@@ -1,6 +1,7 @@
 """Operations on text that the methods, the judges and training share."""
 
 import re
+import unicodedata
 
 SAMPLE = 20_000  # characters of a text that `words` reads
 # A loop is the same words at least this many times in a row, over at least this many words in all.
@@ -25,6 +26,11 @@ def fill(template: str, **values: str) -> str:
 def without_surrogates(text: str) -> str:
     """`text` with U+FFFD for each lone surrogate, which cannot be encoded."""
     return _SURROGATE.sub("\ufffd", text)
+
+
+def normalized(text: str) -> str:
+    """`text` with one kind of space and one encoding of accents, for telling whether two are the same."""
+    return " ".join(unicodedata.normalize("NFC", text).split())
 
 
 def counted(number: int, noun: str) -> str:

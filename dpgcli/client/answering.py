@@ -130,10 +130,9 @@ def system_setter(system: str | None, settings: Settings) -> Callable[[Prompt], 
 
 def most_calls(answerer: Answerer) -> int:
     """About the most calls that one prompt can take."""
-    settings, options = answerer.settings, answerer.method.options
+    shots, options = answerer.shots, answerer.method.options
     if "rounds" in options:
-        return 1 + 2 * settings.rounds
-    shots = settings.shots or answerer.method.shots
+        return 1 + 2 * answerer.settings.rounds
     return 1 + 2 * shots if answerer.rewriter else 1 + shots * ("shots" in options)
 
 

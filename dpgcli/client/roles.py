@@ -55,9 +55,13 @@ class Roles:
         return self.session.model(name or DEFAULT_LOCAL, "responder")
 
     def rewriter(
-        self, style: str, reuses: tuple[str | None, ...] = (), by_responder: bool = False, sorts: bool = True
+        self,
+        style: str,
+        reuses: tuple[str | None, ...] = (),
+        by_responder: bool = False,
+        to_train: bool = False,
     ) -> Rewriter:
-        """Unless `sorts` is off, the guard has an untrained policy say what kind of request it has."""
+        """One that is `to_train` keeps the style's own template, in place of the guard's default."""
         if style not in STYLES:
             raise InputError(f"no style {style!r}. The styles are: {', '.join(STYLES)}")
         name = None if by_responder else self.policy_name
@@ -67,7 +71,7 @@ class Roles:
             else self.session.model(self.responder().name, "responder", "policy")
         )
         chosen = style_for(style, self.settings, name)
-        if is_default := chosen is STYLES["dpg"] and self.settings.guard and sorts:
+        if is_default := chosen is STYLES["dpg"] and self.settings.guard and not to_train:
             chosen = default_style(policy.name)
         return Rewriter(policy, chosen, self.sampling, self.settings.guard, reuses, is_default)
 

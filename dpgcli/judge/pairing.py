@@ -1,7 +1,6 @@
 """Finding the answers to the same prompt in several files, and choosing which of them meet."""
 
 import random
-import unicodedata
 from collections import defaultdict, deque
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
@@ -9,6 +8,7 @@ from pathlib import Path
 
 from dpgcli.errors import InputError
 from dpgcli.records import Answer, Prompt
+from dpgcli.text import normalized
 
 FEWEST_FOR_EXTRA_PAIRS = 4  # contestants
 
@@ -47,7 +47,7 @@ def merge_prompts(one: Prompt, other: Prompt) -> Prompt:
     if (
         one.prompt
         and other.prompt
-        and (_question(one), _user_turns(one)) != (_question(other), _user_turns(other))
+        and (normalized(one.text), _user_turns(one)) != (normalized(other.text), _user_turns(other))
     ):
         raise InputError(
             f"the id {one.id!r} has two different prompts, passages or histories: "
@@ -57,10 +57,6 @@ def merge_prompts(one: Prompt, other: Prompt) -> Prompt:
         name: getattr(one, name) or getattr(other, name) for name in ("system", "category", "reference")
     }
     return replace(one if one.prompt else other, **filled)
-
-
-def _question(prompt: Prompt) -> str:
-    return " ".join(unicodedata.normalize("NFC", prompt.text).split())
 
 
 def _user_turns(prompt: Prompt) -> list[object]:
@@ -74,12 +70,12 @@ class Index:
         self.left = {answer.prompt.id: answer for answer in answers}
         self._ids: dict[int, deque[str]] = defaultdict(deque)
         for answer in self.left.values():
-            self._ids[hash(_question(answer.prompt))].append(answer.prompt.id)
+            self._ids[hash(normalized(answer.prompt.text))].append(answer.prompt.id)
 
     def take(self, wanted: Prompt) -> Answer | None:
         if wanted.id in self.left:
             return self.left.pop(wanted.id)
-        ids = self._ids.get(hash(_question(wanted)), deque()) if wanted.prompt else deque()
+        ids = self._ids.get(hash(normalized(wanted.text)), deque()) if wanted.prompt else deque()
         while ids and ids[0] not in self.left:
             ids.popleft()
         for candidate in ids:

@@ -52,7 +52,7 @@ def extract_kind(reply: str) -> tuple[str, str]:
         return "open", text
     kind, rest = stated[1].lower(), text[stated.end() :].partition("\n### Question:")[0]
     if kind == "open" and (rules := _RULES.match(rest)):
-        has_none = re.match(r"\W*(?:none|no rules?|n/a)\b|\Z", rules[1], re.I)
+        has_none = re.match(r'\W*none\W*\Z|[^\w"]*(?:none|no rules?|n/a)\b|\Z', rules[1], re.I)
         return "open" if has_none else "format", rest[rules.end() :]
     return "maths" if kind == "math" else kind, rest
 

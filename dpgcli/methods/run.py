@@ -36,6 +36,10 @@ class Answerer:
     # A server must answer: after this many seconds, or any failure before the last call, it answers plainly.
     patience: float | None = None
 
+    @property
+    def shots(self) -> int:
+        return self.settings.shots or self.method.shots
+
     async def __call__(self, prompt: Prompt, watcher: Watcher | None = None) -> Answer:
         run = self.start(prompt, watcher)
         try:
@@ -68,7 +72,7 @@ class Run:
 
     @property
     def shots(self) -> int:
-        return self.settings.shots or self.answerer.method.shots
+        return self.answerer.shots
 
     async def finish(self) -> Reply:
         """Run the method, and put its answer into the record."""

@@ -10,6 +10,7 @@ from dpgcli.errors import InputError
 from dpgcli.records import Answer, Json, Prompt, Rating, Side, Verdict, Winner, message_text
 from dpgcli.report.answer_style import style_gaps
 from dpgcli.report.sample import Sample
+from dpgcli.text import normalized
 
 EXAMPLE_CHARACTERS = 12_000_000  # for all of a page's examples together
 
@@ -197,7 +198,7 @@ class ReportData:
     def _locate(self, prompt: Prompt, as_answered: Prompt) -> tuple[int, int]:
         """A key for the row, and a number that all repeats of its prompt, and all turns of a chat, share."""
         earlier = [message_text(one) for one in as_answered.history if one["role"] == "user"]
-        question = hash((" ".join(prompt.text.split()), *earlier, repr([prompt.parts, prompt.tool_turns])))
+        question = hash((normalized(prompt.text), *earlier, repr([prompt.parts, prompt.tool_turns])))
         row = hash((prompt.id, question))
         if (number := self._prompt_of_row.get(row)) is None:
             chat, is_later_turn, _ = prompt.id.rpartition("/turn")

@@ -9,6 +9,7 @@ import sys
 import time
 from collections import Counter
 
+from dpgcli.files.output import our_rows
 from tests.benchmarks.harness import scratch
 from tests.support.command import BIN, Dpg
 from tests.support.server import DROP, HANG, TRICKLE, Fail, Raw, Say, Server
@@ -27,6 +28,13 @@ FAULTS = {
     "empty": Say(None),
 }
 WEIGHTS = [1 if fault in (HANG, TRICKLE) else 12 for fault in FAULTS.values()]
+
+
+def changed_rows(partial, out):
+    """The good rows of a killed run whose answer is not the one in the output."""
+    final = {row["id"]: row["response"] for row in out}
+    rows = our_rows(partial, torn=True)
+    return [row for row in rows if "error" not in row and row["response"] != final[row["id"]]]
 
 
 def main(count):
@@ -68,7 +76,11 @@ def main(count):
             for row in out:
                 assert row["response"] == f"{'Plain' if 'fallback' in row else 'Final'}: {row['prompt']}"
             print(f"{name}: {len(out):,} rows, each once and in order, with its own answer")
-        assert not list(folder.glob("*.partial"))
+            for partial in folder.glob(f"{name}.out.*.partial"):
+                changed = changed_rows(partial, out)
+                assert changed, f"{partial.name} holds nothing that the output lacks"
+                fallbacks = Counter(row.get("fallback") for row in changed)
+                print(f"{partial.name} is kept for rows that differ, with the fallbacks {dict(fallbacks)}")
     print(f"{len(server.seen):,} requests, {faults.total():,} faults {dict(faults)}")
     print(f"{kills} kills, {reruns} reruns, {answered.total() - len(answered):,} calls answered twice")
 

@@ -22,6 +22,7 @@ TEA = "Describe green tea benefits"
         ('### Kind: open\n### Refined Question: "Why is green tea good?"', "Why is green tea good?", None),
         ('### Kind: open\n### Rules: "in one line"', None, "format"),
         (' open\n### Rules: "', None, "format"),
+        (' open\n### Rules: "none of the words may repeat"', None, "format"),
         (
             'Kind: open\nRules: None.\nRefined Question: "Why is green tea good?"',
             "Why is green tea good?",

@@ -177,6 +177,18 @@ def test_a_coin_claims_a_gain_in_at_most_one_run_of_twenty(dpg, server, in_proce
     assert sum("Training helped" in one for one in told) <= 1
 
 
+def test_the_search_ends_once_it_wins_on_every_held_out_prompt(dpg, server, in_process):
+    def script(seen):
+        if not seen.text.startswith("[User Question]"):
+            return bot(lambda seen: THANKS)(seen)
+        first, second = ("Thanks" in one for one in re.findall(r"Assistant .'s Answer\]\n(.+)", seen.text))
+        return f"[[{'A' if first > second else 'B' if second > first else 'C'}]]"
+
+    server.script = script
+    assert "Training helped" in in_process(reward=server.model, steps=20, length_control=False)
+    assert sum(map(is_proposal, server.seen)) == 1
+
+
 @pytest.mark.parametrize("padding", ["!", " And there is a good deal more to say."], ids=["slightly", "much"])
 @pytest.mark.parametrize("judge", ["function", "chat"])
 def test_a_judge_that_likes_only_length_gets_no_recommendation(dpg, server, in_process, judge, padding):
@@ -192,6 +204,7 @@ def test_a_judge_that_likes_only_length_gets_no_recommendation(dpg, server, in_p
     server.script = script
     told = in_process(reward="rewards.py:length" if judge == "function" else server.model)
     assert "trained is better than plain" in told and "is not recommended" in told
+    assert "length may explain its lead" in told
     assert all(row["reward"] <= row["plain_reward"] for row in dpg.read("run/rollouts.jsonl"))
 
 

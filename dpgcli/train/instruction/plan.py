@@ -53,7 +53,7 @@ async def _new_plan(config: TrainSettings, observer: Observer) -> Plan:
     options = replace(config, dry_run=True, cache=False).for_client()
     async with AsyncClient(observer=observer, **options) as client:
         roles = client.roles(policy=config.policy, template=config.template, raw=config.raw)
-        rewriter, reward = roles.rewriter(config.style, sorts=False), make_reward(roles, config)
+        rewriter, reward = roles.rewriter(config.style, to_train=True), make_reward(roles, config)
         if rewriter.style.raw:
             raise InputError("--objective instruction cannot start from a raw template. Use a chat message")
         style = with_instructions(rewriter.style, instructions_of(rewriter.style))

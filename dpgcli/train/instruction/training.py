@@ -46,7 +46,7 @@ def _train(
     model = rewriting_model(roles.policy_name)
     if model and is_model_folder(model):  # so that the policy works from any directory
         model = str(Path(model).resolve())
-    untrained = replace(roles.rewriter(config.style, sorts=False), style=Style(**folder.plan()["style"]))
+    untrained = replace(roles.rewriter(config.style, to_train=True), style=Style(**folder.plan()["style"]))
     reward = make_reward(roles, config)
     proposer = make_proposer(roles, config, untrained, reward, folder.prompts("train"))
     rollouts = Rollouts(folder, roles, untrained, reward)
