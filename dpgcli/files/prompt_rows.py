@@ -189,7 +189,7 @@ def _rewrite(fields: Fields, options: InputOptions, own_row: Json) -> Rewrite | 
     if not text and not (is_derivation and "style" in own_row):
         return None
     rewrite = from_json(Rewrite, own_row, Prompt("", ""))
-    rewrite = replace(rewrite, calls=[call for call in rewrite.calls if call.step == "derive"])
+    rewrite = replace(rewrite, calls=[call for call in rewrite.calls if call.step in ("derive", "sort")])
     if is_derivation:  # a failed derivation is not the next command's to redo, but a failed answer is
         return rewrite
     return replace(

@@ -7,6 +7,7 @@ from typing import NamedTuple
 from dpgcli.errors import CallFailed, EmptyReply, TooLong
 from dpgcli.methods import templates
 from dpgcli.methods.extraction import EXACT_KINDS, QUOTE_CLOSED, SORTED, extract_kind, extract_rewrite
+from dpgcli.methods.guard.kind_checks import calibration_of, overlooked_kind
 from dpgcli.methods.guard.rewrite_checks import echoes, rejection_reason, with_material
 from dpgcli.models.base import Model, Reply, Request, Sampling
 from dpgcli.models.names import canonical
@@ -16,9 +17,6 @@ from dpgcli.text import fill
 
 REWRITE_TOKENS = 80  # typical, for dry runs
 HISTORY_CHARACTERS = 6000  # of the latest turns, or of the system message, shown to the policy
-# Logits added to the words that name a kind of request, and to the mark that starts a quoted rule. SmolLM3
-# ranks requests well, but left alone it calls many exact ones open.
-KIND_BIASES = {"smollm3-3b": {" maths": 2.75, " code": 2.75, " format": 2.75, ' "': 2.0}}
 _TOO_SMALL_TO_SORT = re.compile(r"smol-?lm-?2[\W_]*(135|360)m")
 
 
@@ -109,8 +107,8 @@ class Rewriter:
         if reason := reason_to_pass_through(prompt):
             return replace(blank, fallback=reason)
         request = self.style.request(prompt, self.sampling)
-        if self.style.sorts and (biases := KIND_BIASES.get(canonical(self.policy.name))):
-            request = replace(request, opening_bias=biases)
+        if self.style.sorts:
+            request = replace(request, opening_bias=calibration_of(self.policy).biases)
         if shot:
             sampling = replace(self.sampling, temperature=self.sampling.temperature or 1.0)
             request = replace(request, sampling=sampling, draw=f"shot {shot}")
@@ -123,6 +121,9 @@ class Rewriter:
         except CallFailed as error:
             return replace(blank, error=str(error))
         derived, fallback = self.style.read(prompt, reply, self.guarded)
+        was_called_open = self.style.sorts and not shot and fallback not in EXACT_KINDS
+        if was_called_open and (kind := await overlooked_kind(self.policy, prompt, trace)):
+            return replace(blank, fallback=kind)
         return replace(blank, derived_prompt=derived, fallback=fallback)
 
     def _adopt(self, prompt: Prompt, given: Rewrite) -> Rewrite:

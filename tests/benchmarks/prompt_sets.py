@@ -1,21 +1,22 @@
 """The public prompts on which the methods are measured.
 
 A hash of its id orders the prompts, and makes each odd or even. The methods were chosen on the first even
-ones, and tuned after a first round on the first odd ones. The figures come from prompts that neither used.
+ones, and tuned on the first odd ones. The figures come from prompts that neither used.
 """
 
 import hashlib
 import json
+import os
 from pathlib import Path
 
 from tests.benchmarks.harness import DATA
 from tests.support.command import rows_of
 
 LONGEST = 1500  # characters
-# How many open prompts of each source the first round took, and how many each figure takes.
-FIRST_ROUND = {"oasst, not English": 35, "oasst": 25, "arena": 35, "self-instruct": 40, "dolly": 15}
-OPEN = {"oasst, not English": 40, "oasst": 28, "arena": 34, "self-instruct": 33, "dolly": 15}
-KINDS = {"oasst, not English": 40, "oasst": 15, "arena": 20, "self-instruct": 15, "dolly": 10}
+# How many open prompts of each source the tuning took, and how many the figures take.
+TUNING = {"oasst, not English": 75, "oasst": 53, "arena": 69, "self-instruct": 73, "dolly": 30}
+OPEN = {"oasst, not English": 55, "oasst": 22, "arena": 34, "self-instruct": 22, "dolly": 17}
+EXACT_TUNING = 200
 
 
 def read(name):
@@ -48,23 +49,20 @@ def labelled():
     ]
 
 
-def _open_prompts_after(*earlier, counts):
-    """The next `counts` open prompts of each source. Any first part of the list is a random sample of it."""
+def open_prompts():
+    """Any first part of the list is a random sample of it."""
     rows, chosen = [row for row in labelled() if row["kind"] == "open"], []
-    for source, count in counts.items():
-        used = sum(taken[source] for taken in earlier)
-        chosen += [row for row in rows if row["category"] == source][used : used + count]
+    for source, count in OPEN.items():
+        chosen += [row for row in rows if row["category"] == source][TUNING[source] :][:count]
     return sorted(chosen, key=lambda row: row["id"][::-1])
 
 
-def open_prompts():
-    return _open_prompts_after(FIRST_ROUND, counts=OPEN)
-
-
 def open_and_exact():
-    """100 open prompts, and 100 that are maths, code or strict about their form.
+    """The open prompts, and 100 that are maths, code or strict about their form."""
+    return open_prompts() + [row for row in labelled() if row["kind"] != "open"][EXACT_TUNING:][:100]
 
-    The biases for telling them apart were set on `open_prompts` and the first 100 exact ones.
-    """
-    exact = [row for row in labelled() if row["kind"] != "open"]
-    return _open_prompts_after(FIRST_ROUND, OPEN, counts=KINDS) + exact[100:200]
+
+def ifeval():
+    """The first 150 of IFEval's prompts that are not in the subset on which the policy was tuned."""
+    tuned = {row["key"] for row in read("ifeval.jsonl")}
+    return [row for row in rows_of(Path(os.environ["IFEVAL"]).read_text()) if row["key"] not in tuned][:150]

@@ -5,8 +5,8 @@ python -m tests.benchmarks.quality turns MODEL FOLDER [COUNT]
 python -m tests.benchmarks.quality gsm8k|ifeval|kinds MODEL
 
 `open` and `turns` write blind pairs, in both orders, to a sheet in FOLDER. Have it marked and run the
-command again for the result. Replies are stored, so that costs nothing. `ifeval` needs lm-eval's checker:
-pip install "lm-eval[ifeval]"
+command again for the result. Replies are stored, so that costs nothing. `ifeval` needs lm-eval's checker
+(pip install "lm-eval[ifeval]"), and the path of IFEval's whole input_data.jsonl in $IFEVAL.
 """
 
 import random
@@ -105,7 +105,7 @@ def ifeval(dpg):
         return process_results(row, [text])["prompt_level_strict_acc"]
 
     # A prompt that the policy takes for exact gets the plain answer, so only the others need answering.
-    rows = prompt_sets.read("ifeval.jsonl")[-150:]  # the policy's message was tuned on the first ones
+    rows = prompt_sets.ifeval()
     reasons = [row.get("fallback") for row in dpg.derive(rows, max_tokens=512)]
     treated = [row for row, reason in zip(rows, reasons, strict=True) if reason not in EXACT_KINDS]
     accuracy(dpg, treated, ["dpg"], obeys, unchanged=len(rows) - len(treated), max_tokens=512)

@@ -16,6 +16,7 @@ if TYPE_CHECKING:
 
 _DOING = {
     "derive": "Deriving a prompt",
+    "sort": "Checking the kind of request",
     "demonstrate": "Answering the derived prompt",
     "draft": "Drafting",
     "guided": "Answering, guided by the derived prompt,",
@@ -57,7 +58,7 @@ class PromptWatch(Watcher):
             terminal.say(f"Derived prompt: {derived_prompt}\n", "cyan")
 
     def replied(self, name: str, reply: Reply) -> None:
-        self._safe_to_pipe = name != "derive" and not reply.thought
+        self._safe_to_pipe = name not in ("derive", "sort") and not reply.thought
         if name == "draft" and self._drafting:
             self._show("")
         if name in ("demonstrate", "guided") and self._show_example:
