@@ -48,8 +48,11 @@ def test_links_lead_somewhere():
 def test_the_readmes_commands_run(dpg, server):
     server.script = lambda seen: "[[C]]" if seen.text.startswith("[User Question]") else None
     (dpg.folder / "examples").symlink_to(ROOT / "examples")
-    lines = re.findall(r"^dpg (?:ask|compare) .*", (ROOT / "README.md").read_text(), re.MULTILINE)
-    assert len(lines) >= 4 and "too close to call" in dpg.shell("\n".join(lines)).out
+    dpg.write("YOUR_PROMPTS.csv", "prompt\n" + "".join(f"Describe topic {n}\n" for n in range(15)))
+    readme = (ROOT / "README.md").read_text()
+    lines = re.findall(r"^dpg (?:ask|compare|train --objective instruction) .*", readme, re.MULTILINE)
+    assert len(lines) >= 5 and "too close to call" in dpg.shell("\n".join(lines)).out
+    assert (dpg.folder / "run/policy/answer.txt").exists()
 
 
 def as_script(page):

@@ -1,11 +1,17 @@
-"""Each command on a file, through pipes and from Python, on a small and a large input.
+"""Each command on a file, through pipes, from Python and through the server, on a small and a large input.
 
 python -m tests.benchmarks.interfaces [ROWS...]
 """
 
+import asyncio
 import sys
+import time
 
+import aiohttp
+
+from dpgcli.concurrency import gather_limited
 from tests.benchmarks.harness import scratch, served, timed, write_rows
+from tests.benchmarks.serving import chat, listening
 from tests.support.command import BIN
 
 CALLS = "-q --concurrency 64"
@@ -28,6 +34,20 @@ prompts = Path('prompts')
 with Client(concurrency=64) as dpg:
     {}
 """
+
+
+async def through_the_server(upstream, prompts):
+    """Seconds from starting `dpg serve` until it has answered all of `prompts`."""
+
+    async def ask(row):
+        async with session.post(f"{url}/chat/completions", json=chat(row["prompt"])) as reply:
+            assert (await reply.json())["choices"][0]["message"]["content"] == f"Final: {row['prompt']}"
+
+    started = time.monotonic()
+    with listening([BIN / "dpg", "serve", "-m", f"m@{upstream}"]) as (url, _):
+        async with aiohttp.ClientSession() as session:
+            await gather_limited(ask, prompts, 64)
+        return time.monotonic() - started
 
 
 def main(counts):
@@ -55,6 +75,7 @@ def main(counts):
                 }
                 times = (f"{how} {shell(line).wall:.2f} s" for how, line in lines.items())
                 print(f"{name}, {count:,} rows:", ", ".join(times), flush=True)
+            print(f"ask, {count:,} rows: server {asyncio.run(through_the_server(url, prompts)):.2f} s")
 
 
 if __name__ == "__main__":
