@@ -17,25 +17,34 @@ from tests.benchmarks.prompt_sets import open_prompts
 
 
 def record(model, prompts, calls_file):
-    """Run `dpg ask`, and write down its calls in two stages: the rewrites, and then the answers."""
+    """Run `dpg ask`, and write down its calls in stages: the rewrites, the checks, and the answers.
+
+    The checks of one prompt's kind are a stage of their own, so that llama.cpp too reads that prompt once.
+    """
     from dpgcli import Client
+    from dpgcli.methods.templates import KIND_QUESTIONS
     from dpgcli.models.local.model import LocalModel
 
     made, make_job = [], LocalModel.job
 
     def recording(self, request):
         job, thinking = make_job(self, request)
-        made.append((time.monotonic(), bool(request.start), job))
+        made.append(
+            (time.monotonic(), "rewrite" if request.start else "check" if request.choices else "answer", job)
+        )
         return job, thinking
 
     LocalModel.job = recording
     with Client(model) as dpg:
         dpg.ask(Path(prompts))
         print(time.monotonic() - made[0][0])
-    stages = [
-        [{"prompt": job.prompt, "tokens": len(job.tokens)} for _, rewrites, job in made if rewrites == stage]
-        for stage in (True, False)
-    ]
+    rewrites, checks, answers = (
+        [{"prompt": job.prompt, "tokens": len(job.tokens)} for _, step, job in made if step == wanted]
+        for wanted in ("rewrite", "check", "answer")
+    )
+    checks.sort(key=lambda call: call["prompt"])
+    each = len(KIND_QUESTIONS)
+    stages = [rewrites, *(checks[at : at + each] for at in range(0, len(checks), each)), answers]
     Path(calls_file).write_text(json.dumps(stages))
 
 
