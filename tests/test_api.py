@@ -1,4 +1,5 @@
 import asyncio
+import gc
 import os
 import sys
 import threading
@@ -38,6 +39,13 @@ def test_errors_name_the_keywords(client):
         client.ask([{"body text": "x"}])
     with pytest.raises(InputError, match="did you mean 'responder'"):
         Client(model="gpt-4o")
+
+
+def test_the_garbage_collector_is_left_as_it_was(client, server):
+    usual, during = gc.get_threshold(), []
+    server.script = lambda seen: during.append(gc.get_threshold())
+    client.ask("Describe tea")
+    assert during[0] > usual == gc.get_threshold()
 
 
 def test_errors(client, server):

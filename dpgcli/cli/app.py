@@ -13,6 +13,7 @@ from typer.core import TyperGroup
 
 from dpgcli.cli.ui import terminal
 from dpgcli.errors import DpgError, InputError
+from dpgcli.garbage import collecting_seldom
 
 # Each is a function of this name, in a module of this name.
 COMMANDS = {
@@ -81,15 +82,14 @@ def main() -> None:
     # torch's idle threads spin for long by default. Beside any other busy process, such as the next
     # command of a pipeline, that makes a local model ten to a hundred times slower.
     os.environ.setdefault("GOMP_SPINCOUNT", "2000")
-    # Importing a provider's library makes so many objects that collecting at Python's usual rate, and once
-    # more on the way out, would take a third of a short run.
-    gc.set_threshold(100_000)
+    # A last collection on the way out would only take time.
     atexit.register(lambda: None if "torch" in sys.modules else gc.freeze())  # Triton would report leaks
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(encoding="utf-8")
     code: int | str | None = 0
     try:
-        app(prog_name="dpg")
+        with collecting_seldom():
+            app(prog_name="dpg")
     except SystemExit as exit:
         code = exit.code
     except DpgError as error:

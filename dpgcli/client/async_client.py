@@ -19,6 +19,7 @@ from dpgcli.errors import InputError
 from dpgcli.files.output import write_rows
 from dpgcli.files.reader import Given
 from dpgcli.files.source import names_a_file
+from dpgcli.garbage import collecting_seldom
 from dpgcli.models.budget import Usage
 from dpgcli.models.session import Session
 from dpgcli.options import noting_keywords, with_options
@@ -146,7 +147,7 @@ class AsyncClient:
     ) -> None:
         """Run the batch that `plan` makes. No record is kept in memory, unless by `keep`."""
         roles = self.roles(**options)
-        with noting_keywords(Settings):
+        with noting_keywords(Settings), collecting_seldom():
             batch = await off_loop(lambda: plan(roles))  # it reads files, and may ask Hugging Face
             await BatchRunner(self.session, roles.settings, self._observer).run(batch, keep)
 

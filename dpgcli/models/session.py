@@ -1,10 +1,8 @@
 """The models of one client, with the cache, the budget and the rate limits that they share."""
 
 import asyncio
-import contextlib
-import gc
 from collections import defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from typing import TYPE_CHECKING
@@ -36,18 +34,6 @@ if TYPE_CHECKING:
 COMPUTE = ThreadPoolExecutor(1, "dpg-compute")
 
 _LONG_PROMPT = 4000  # tokens
-
-
-@contextlib.contextmanager
-def _without_collecting() -> Iterator[None]:
-    """Pause the garbage collector, which would go over a library's new objects many times as it loads."""
-    was_on = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if was_on:
-            gc.enable()
 
 
 class Session:
@@ -154,7 +140,6 @@ class Session:
             # Importing a provider's library takes up to seconds, which must not hold up the event loop.
             return await asyncio.to_thread(connect)
 
-        @_without_collecting()
         def connect() -> Backend:
             from dpgcli.models.remote.model import RemoteModel
 
