@@ -38,7 +38,7 @@ COLUMNS = {
 
 _FALLBACKS = {
     "format": "the prompt dictates the form of the reply",
-    "maths": "the prompt is a maths problem",
+    "maths": "the prompt asks to calculate, solve or classify something",
     "code": "the prompt holds or asks for code",
     "history": "the prompt has earlier turns",
     "tools": "the request uses tools",

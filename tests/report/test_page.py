@@ -106,7 +106,11 @@ def test_costs_terms_and_automatic_ties_are_explained(show):
         and "no charge against $1.00" in cost
     )
     text = page.inner_text("body")
-    assert "$0.00 " not in text and "maths: the prompt is a maths problem" in text and "half the ties" in text
+    assert (
+        "$0.00 " not in text
+        and "maths: the prompt asks to calculate, solve or classify something" in text
+        and "half the ties" in text
+    )
     assert page.locator("section:has(h2:text('What one answer takes')) tbody th").all_inner_texts() == [
         "new",
         "old",
