@@ -52,6 +52,11 @@ class Call:
     sent: Json = field(default_factory=dict)
     overlap: float = 0.0  # the part of `seconds` that ran beside the calls listed before it
 
+    @property
+    def added_seconds(self) -> float | None:
+        """How much longer this call made its row take."""
+        return self.seconds and self.seconds - self.overlap
+
 
 @dataclass(frozen=True, slots=True)
 class Rewrite:

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from dpgcli.files.source import Source
 from dpgcli.files.tables import read_sheets
-from dpgcli.records import Json
+from dpgcli.records import Call, Json
 from dpgcli.text import without_surrogates
 
 TABLE_SUFFIXES = (".csv", ".tsv", ".xlsx")
@@ -18,7 +18,7 @@ _FORMULA = re.compile(r"\s*[=+\-@]|[\t\r]")
 _NUMBER = re.compile(r"-?\d+(\.\d+)?(e-?\d+)?")
 # What XML cannot hold, and text that would be taken for the escape that stands for it.
 _XML_ESCAPED = re.compile("[\0-\x08\x0b-\x1f\ufffe\uffff]|_(?=x[0-9A-Fa-f]{4}_)")
-_TOTALS = ("input_tokens", "output_tokens", "cost", "seconds")
+_TOTALS = {name: name for name in ("input_tokens", "output_tokens", "cost")} | {"seconds": "added_seconds"}
 
 
 def flatten(row: Json, prefix: str = "") -> dict[str, str]:
@@ -28,11 +28,10 @@ def flatten(row: Json, prefix: str = "") -> dict[str, str]:
         if name == "v" or value is None:
             continue
         if name == "calls" and isinstance(value, list) and not prefix.startswith("meta."):
-            for total in _TOTALS if value else ():
-                amounts = [call[total] for call in value]
-                if total == "seconds":
-                    amounts += [-call.get("overlap", 0) for call in value]
-                cells[prefix + total] = "" if None in amounts else f"{round(sum(amounts), 8)}"
+            calls = [Call(**call) for call in value]
+            for column, attribute in _TOTALS.items() if calls else ():
+                amounts = [getattr(call, attribute) for call in calls]
+                cells[prefix + column] = "" if None in amounts else f"{round(sum(amounts), 8)}"
         elif name == "rounds" and not prefix:
             cells["reasons"] = "\n\n".join(
                 f"Shown {one['first']} first: {one['text']}" for one in value if one["text"]

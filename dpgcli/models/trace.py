@@ -31,7 +31,7 @@ class Trace:
     watcher: Watcher = field(default_factory=Watcher)
     calls: list[Call] = field(default_factory=list)
     # When the calls so far ended, by their own seconds, so that stored ones count as when they were made.
-    _clock: float = 0.0
+    _clock: float = field(default=0.0, init=False)
 
     async def call(self, step: str, model: Model, request: Request) -> Reply:
         # Rows that ask the same thing share a reply, unless they are draws from a distribution.

@@ -52,7 +52,7 @@ class Contestant:
             len(calls) or None,  # an answer that came from a log took calls too, but not ours
             total([call.input_tokens for call in calls] or [None]),
             total([call.output_tokens for call in calls] or [None]),
-            total([call.seconds and call.seconds - call.overlap for call in calls] or [None]),
+            total([call.added_seconds for call in calls] or [None]),
             total([call.cost for call in calls] or [None]),
         )
 

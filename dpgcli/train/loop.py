@@ -14,6 +14,7 @@ from dpgcli.train.distributed import Ranks
 from dpgcli.train.learner import Learner
 from dpgcli.train.metrics_log import MetricsLog
 from dpgcli.train.objectives import Objective, RolloutBatch
+from dpgcli.train.reward import most_failed
 from dpgcli.train.settings import TrainSettings
 from dpgcli.train.trained_network import TrainedNetwork
 
@@ -72,7 +73,7 @@ class Loop:
                 {"kind": "train", "step": step, **outcome, "learning_rate": rate, "seconds": seconds}
             )
         # Stored replies can keep a few rollouts of every step alive after their server has gone.
-        return failure or (outcome["error"] if 2 * outcome["failed"] > outcome["rollouts"] else None)
+        return failure or (outcome["error"] if most_failed(outcome["failed"], outcome["rollouts"]) else None)
 
     async def _begin(self) -> int:
         """The step to go on from."""

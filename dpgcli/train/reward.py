@@ -22,6 +22,11 @@ TIE = 0.5
 _OUTCOMES = {"a": 1.0, "tie": TIE, "b": 0.0}
 
 
+def most_failed(failed: int, rollouts: int) -> bool:
+    """A provider may refuse the odd prompt. When most fail, the scores no longer mean anything."""
+    return 2 * failed > rollouts
+
+
 @dataclass(frozen=True)
 class Score:
     value: float | None = None  # None if the answer or the judge failed

@@ -5,6 +5,8 @@ Each group of inputs has its own scale, because one scale for a whole token cost
 percent in perplexity.
 """
 
+import math
+
 import numpy as np
 import torch
 from numba import prange
@@ -54,7 +56,7 @@ class Int8Linear:
         self._scales = np.empty(count * LANES, np.float32)
         first = 0
         for part in parts:
-            end = first - (-len(part) // LANES)
+            end = first + math.ceil(len(part) / LANES)
             _quantize_weight(part, self._tiles[first:end], self._scales[first * LANES :])
             first = end
 

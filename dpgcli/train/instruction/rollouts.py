@@ -12,7 +12,7 @@ from dpgcli.methods.rewriter import Rewriter
 from dpgcli.records import Answer, Prompt
 from dpgcli.train.final_test import answerer_for
 from dpgcli.train.instruction.template_slots import Instructions, with_instructions
-from dpgcli.train.reward import Reward
+from dpgcli.train.reward import Reward, most_failed
 
 
 @dataclass(frozen=True)
@@ -60,8 +60,7 @@ class Rollouts:
         if missing := {prompt.id: prompt for prompt in prompts if (key, prompt.id) not in self._done}:
             fresh = await self._roll_out(instructions, list(missing.values()))
             failed = [one for one in fresh if one.error]
-            # A provider may refuse the odd prompt. When most fail, the scores no longer mean anything.
-            if 2 * len(failed) > len(prompts):
+            if most_failed(len(failed), len(prompts)):
                 raise RunStopped(f"{len(failed)} of {len(prompts)} answers got no reward: {failed[0].error}")
             self._folder.log("rollouts", [asdict(one) for one in fresh])
             self._done |= {(key, one.id): one for one in fresh}
