@@ -14,6 +14,7 @@ from tests.support.command import BIN
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *ROOT.glob("docs/**/*.md")]
+KILL_JOBS = "trap 'kill $(jobs -p) 2>/dev/null || true' EXIT"
 
 
 def reference():
@@ -45,13 +46,21 @@ def test_links_lead_somewhere():
     assert links and [link for link in links if not link.exists()] == []
 
 
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        return str(free.getsockname()[1])
+
+
 def test_the_readmes_commands_run(dpg, server):
     server.script = lambda seen: "[[C]]" if seen.text.startswith("[User Question]") else None
     (dpg.folder / "examples").symlink_to(ROOT / "examples")
     dpg.write("YOUR_PROMPTS.csv", "prompt\n" + "".join(f"Describe topic {n}\n" for n in range(15)))
-    readme = (ROOT / "README.md").read_text()
-    lines = re.findall(r"^dpg (?:ask|compare|train --objective instruction) .*", readme, re.MULTILINE)
-    assert len(lines) >= 5 and "too close to call" in dpg.shell("\n".join(lines)).out
+    readme, port = (ROOT / "README.md").read_text(), free_port()
+    pattern = r"^dpg (?:ask|compare|train --objective instruction|serve) .*"
+    *lines, serve = re.findall(pattern, readme, re.MULTILINE)
+    health = f"curl --silent --retry 60 --retry-delay 1 --retry-connrefused http://127.0.0.1:{port}/health"
+    out = dpg.shell("\n".join([KILL_JOBS, *lines, f"{serve} --port {port} &", health])).out
+    assert len(lines) >= 5 and "too close to call" in out and '{"status": "ok"}' in out
     assert (dpg.folder / "run/policy/answer.txt").exists()
 
 
@@ -81,8 +90,7 @@ def guides_models(seen):
     ],
 )
 def test_the_guides_commands_run(dpg, server, guides, printed):
-    with socket.create_server(("127.0.0.1", 0)) as free:
-        port = str(free.getsockname()[1])
+    port = free_port()
 
     def on_the_test_server(text):
         text = text.replace("dpg serve", "dpg serve --port 8100").replace("8100", port)
@@ -93,9 +101,7 @@ def test_the_guides_commands_run(dpg, server, guides, printed):
     for example in filter(Path.is_file, (ROOT / "examples").iterdir()):
         dpg.write(f"examples/{example.name}", on_the_test_server(example.read_text()))
     pages = "".join((ROOT / f"docs/guides/{name}.md").read_text() for name in guides)
-    out = dpg.shell(
-        "trap 'kill $(jobs -p) 2>/dev/null || true' EXIT\n" + on_the_test_server(as_script(pages))
-    ).out
+    out = dpg.shell(f"{KILL_JOBS}\n{on_the_test_server(as_script(pages))}").out
     assert [text for text in printed if text not in out] == []
 
 
