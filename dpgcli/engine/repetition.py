@@ -2,17 +2,20 @@
 
 This is the idea of the DRY sampler ("don't repeat yourself"): the longer a repeat has run, the more it
 costs to go on with it. Here a repeat is counted in words, and only a word's first token is ever penalised,
-so a name that takes several tokens is never misspelt. Code blocks are left alone.
+so a name that takes several tokens is never misspelt. In Chinese, Japanese, Korean, Thai and the like, each
+token counts as a word. Code blocks are left alone.
 """
 
+import unicodedata
 from collections import defaultdict
 from collections.abc import Callable
+
+from dpgcli.text import UNSPACED
 
 FREE_WORDS = 2  # a repeat of this many words is where the penalty starts
 FIRST_PENALTY = 1.0  # in logits
 GROWTH = 1.75  # for each further word
 MOST_WORDS = 12  # by which the penalty is past any logit
-_FIRST_UNSPACED = "\u0e00"  # from Thai on, most scripts put no space between words
 
 
 class RepetitionPenalty:
@@ -37,10 +40,10 @@ class RepetitionPenalty:
 
     def _add(self, token: int) -> None:
         text = self._token_text(token)
-        first = text.lstrip()[:1]
-        follows_break = text[:1].isspace() or not self._last_text[-1:].isalnum()
-        whole_character = "\ufffd" not in self._last_text[-1:]
-        starts_word = first.isalpha() and whole_character and (follows_break or first >= _FIRST_UNSPACED)
+        first, last = text.lstrip()[:1], self._last_text[-1:] or " "
+        # The vowel signs of scripts such as Devanagari are marks (M), and not letters.
+        follows_break = text[:1].isspace() or unicodedata.category(last)[0] not in "LMN"
+        starts_word = first.isalpha() and last != "\ufffd" and bool(follows_break or UNSPACED.match(first))
         self._repeats = {at: self._repeats.get(at - 1, 0) + starts_word for at in self._positions[token]}
         self._positions[token].append(len(self._starts_word))
         self._starts_word.append(starts_word)

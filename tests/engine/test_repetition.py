@@ -22,12 +22,19 @@ def test_a_repeat_costs_more_the_longer_it_runs():
     assert 0 < penalised(f"{said}| tea| is")[" very"] < penalised(f"{said}| tea| is| very")[" good"]
 
 
+def test_a_token_is_a_word_where_there_are_no_spaces():
+    assert list(penalised("绿茶|很|好|。|绿茶|很")) == ["好"]
+
+
 @pytest.mark.parametrize(
     "text",
     [
         " by| the| Sch|röd|inger|.| by| the| Sch",
         "```|\n| for| x| in| y|\n| for| x| in",
         " in| the| 19|.| in| the",
+        " người| ở| Vi|ệt|.| người| ở| Vi",
+        " यह| एक| कि|ताब|।| यह| एक| कि",
+        " ეს| არის| წი|გნი|.| ეს| არის| წი",
     ],
 )
 def test_the_rest_of_a_word_a_number_and_code_are_free(text):
