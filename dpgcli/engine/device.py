@@ -19,8 +19,8 @@ def device_guard() -> Iterator[None]:
     try:
         with sdpa_kernel(_ATTENTION):
             yield
-    except RuntimeError as error:
-        if any(text in str(error) for text in _OUT_OF_MEMORY):
+    except (RuntimeError, MemoryError) as error:
+        if isinstance(error, MemoryError) or any(text in str(error) for text in _OUT_OF_MEMORY):
             raise torch.OutOfMemoryError(str(error)) from None
         raise
 

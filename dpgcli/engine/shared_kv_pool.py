@@ -1,4 +1,4 @@
-"""One pool of keys and values for a network: shared by its adapters, and given back when it is idle."""
+"""One pool of keys and values for a network: shared by its adapters, and freed on request."""
 
 from collections import deque
 from collections.abc import Callable
@@ -8,6 +8,7 @@ from weakref import WeakSet
 import torch
 from torch import Tensor
 
+from dpgcli.engine.device import device_guard
 from dpgcli.engine.job import Engine, Job
 from dpgcli.engine.paged import ModelRunner, PagedEngine
 from dpgcli.engine.scheduler import Chunk, StepBudget
@@ -22,6 +23,7 @@ class PooledEngine:
         self._arrived: deque[Job] = deque()  # another thread may add to it during a step
         self._jobs: list[Job] = []
         self._budget: StepBudget | None = None  # of the engine's steps
+        self._ran_out = False  # of memory, so that `_budget` has been cut
         _ENGINES.add(self)
 
     def add(self, job: Job) -> None:
@@ -34,10 +36,13 @@ class PooledEngine:
             self._jobs.append(self._arrived.popleft())
             self._engine.add(self._jobs[-1])
         try:
-            stepped = self._engine is not None and self._engine.step()
+            with device_guard():
+                stepped = self._engine is not None and self._engine.step()
         except torch.OutOfMemoryError:
             pass  # its traceback holds the step's tensors until this block ends
         else:
+            if self._ran_out and not stepped:
+                self.release_if_idle()  # later jobs get the whole budget again
             return stepped or bool(self._arrived)
         self._retry_in_smaller_steps()
         return bool(self._arrived)
@@ -45,6 +50,7 @@ class PooledEngine:
     def release_if_idle(self) -> None:
         if self._engine and all(job.finish_reason for job in self._jobs):
             self._engine = self._budget = None
+            self._ran_out = False
             self._free()
 
     def _start(self) -> Engine:
@@ -60,7 +66,7 @@ class PooledEngine:
             replace(self._budget, sequences=sequences, prefill_tokens=tokens) if sequences else None
         )
         unfinished = [job for job in self._jobs if not job.finish_reason]
-        self._engine, self._jobs = None, []
+        self._engine, self._jobs, self._ran_out = None, [], bool(sequences)
         self._free()
         if sequences:
             self._arrived.extendleft(reversed(unfinished))
