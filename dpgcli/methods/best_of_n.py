@@ -13,8 +13,8 @@ from dpgcli.text import fill, repetition, words
 
 # These two are in the unit of `repetition`, a share of an answer's phrases.
 CUT_OFF_COST = 0.1
-MARGIN = 0.04  # by which another answer has to beat the plain one: a smaller lead told nothing
-LEAST_SUBSTANCE = 0.4  # an answer needs this share of the plain one's number of different words
+MARGIN = 0.04  # by which a rival must beat the plain answer; a smaller lead does not predict the better one
+LEAST_VOCABULARY = 0.4  # an answer needs this share of the plain one's number of different words
 
 
 @method(
@@ -32,10 +32,11 @@ async def choose_among(run: Run, prompt: Prompt, shots: int) -> Reply:
     try:
         derived = await run.derive_several(shots)
     except Fallback as reason:
-        if str(reason) in EXACT_KINDS:
+        # Only a local model's decoding can avoid repeats. Any other would give its plain answer twice.
+        if str(reason) in EXACT_KINDS or not run.answerer.responder.shares_device:
             raise
         # A choice between two answers is still worth having, so the prompt stands in for its rewrite.
-        derived, run.record.fallback = [prompt.prompt], None
+        derived, run.record.fallback, run.record.derived_prompt = [prompt.prompt], None, None
     run.lift_deadline()
     plain, *guided = await gather([run.ask("draft"), *(_guided(run, prompt, one) for one in derived)])
     assert plain
@@ -47,7 +48,8 @@ async def choose_among(run: Run, prompt: Prompt, shots: int) -> Reply:
         chosen = least_repetitive(replies)
     run.record.chosen = chosen
     if rivals:
-        run.record.derived_prompt, shown = rivals[max(chosen - 1, 0)]
+        question, shown = rivals[max(chosen - 1, 0)]
+        run.record.derived_prompt = None if question == prompt.prompt else question
         run.record.derived_response = shown.text
     return replies[chosen]
 
@@ -67,7 +69,7 @@ async def _guided(run: Run, prompt: Prompt, derived: str) -> Reply | None:
 def least_repetitive(replies: list[Reply]) -> int:
     """The index of the reply that repeats itself least. The first is the plain one, and it wins a tie."""
     plain = replies[0]
-    least_words = LEAST_SUBSTANCE * len(set(words(plain.text)))
+    least_words = LEAST_VOCABULARY * len(set(words(plain.text)))
 
     def fault(index: int) -> float:
         reply = replies[index]

@@ -47,6 +47,12 @@ def test_best_keeps_the_plain_answer_when_the_other_call_fails(dpg, server):
     assert dpg("ask", TEA, "--method", "best").out == f"{STALE}\n"
 
 
+def test_best_does_not_ask_a_remote_model_the_same_thing_twice(dpg, server):
+    server.first(TEA)
+    row = dpg("ask", TEA, "--method", "best", "--json").row
+    assert row["fallback"] == "copy" and [call["step"] for call in row["calls"]] == ["derive", "answer"]
+
+
 def test_a_judge_can_do_the_choosing(dpg, server):
     answering(server, FRESH)
     dpg.write("mine.py", "def longer(prompts, responses):\n    return [len(one) for one in responses]\n")
