@@ -90,6 +90,7 @@ KIND_QUESTIONS = {
     "code": "Does this request ask for source code, a script or a query to be written?",
     "given text": "Is this request a task of classifying, translating, summarising or editing something that "
     "it gives?",
+    "notation": "Does this request explicitly ask for a table, or for a notation such as JSON or emojis?",
 }
 
 EXAMPLE = "### Question: {derived_prompt}\n\n### Response: {derived_response}\n\n"

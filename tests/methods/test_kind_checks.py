@@ -36,7 +36,9 @@ def derive(policy):
     return asyncio.run(rewriter(Prompt(id="1", prompt="Write a riddle about tea.")))
 
 
-@pytest.mark.parametrize(("sees", "kind"), [("rule", "format"), ("code", "code"), ("given text", "format")])
+@pytest.mark.parametrize(
+    ("sees", "kind"), [("rule", "format"), ("code", "code"), ("given text", "format"), ("notation", "format")]
+)
 @pytest.mark.parametrize("says", [OPEN, " open"], ids=["rewritten", "not rewritten"])
 def test_an_overlooked_kind_is_answered_plainly(sees, kind, says):
     row = derive(Policy(says, sees))
@@ -46,7 +48,7 @@ def test_an_overlooked_kind_is_answered_plainly(sees, kind, says):
 def test_an_open_request_keeps_its_rewrite():
     row = derive(Policy())
     assert (row.fallback, row.derived_prompt) == (None, REWRITE)
-    assert [call.step for call in row.calls] == ["derive", "sort", "sort", "sort"]
+    assert [call.step for call in row.calls] == ["derive", *["sort"] * 4]
 
 
 @pytest.mark.parametrize(

@@ -17,7 +17,7 @@ from dpgcli.text import fill
 class Check(NamedTuple):
     question: str  # its name in `templates.KIND_QUESTIONS`
     kind: str  # of a request for which the answer is Yes
-    margin: float  # by which the log-probability of Yes must be above that of No
+    threshold: float  # the check holds if the log-probability of Yes, less that of No, is above this
 
 
 class Calibration(NamedTuple):
@@ -29,7 +29,12 @@ class Calibration(NamedTuple):
 CALIBRATIONS = {
     "smollm3-3b": Calibration(
         {" maths": 2.75, " code": 1.0, " format": 2.0, ' "': 1.5},
-        [Check("rule", "format", 0), Check("code", "code", -1.5), Check("given text", "format", 0.6)],
+        [
+            Check("rule", "format", 0),
+            Check("code", "code", -2.2),
+            Check("given text", "format", 0.6),
+            Check("notation", "format", -3.0),
+        ],
     )
 }
 
@@ -48,7 +53,7 @@ async def overlooked_kind(policy: Model, prompt: Prompt, trace: Trace) -> str | 
         request = Request([Message(role="user", content=text)], choices=("Yes", "No"), typical_tokens=1)
         reply = await trace.call("sort", policy, request)
         yes, no = reply.scores
-        return yes - no > check.margin and not reply.estimated
+        return yes - no > check.threshold and not reply.estimated
 
     found = await gather(map(holds, checks))
     return next((check.kind for check, is_found in zip(checks, found, strict=True) if is_found), None)
