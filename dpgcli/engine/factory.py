@@ -15,37 +15,41 @@ from dpgcli.engine.transformers_forward import supports_paging
 from dpgcli.errors import InputError
 
 GPU_BATCH = 256  # sequences
-KEPT_PAGES = 128
+PREFIX_CACHE_PAGES = 128
 
 
 def context_length(network: Any) -> int:
     return int(getattr(network.config.get_text_config(), "max_position_embeddings", 2**17))
 
 
+def chosen_engine() -> str | None:
+    if (chosen := os.environ.get("DPG_ENGINE")) and chosen not in ("paged", "padded"):
+        raise InputError("DPG_ENGINE must be paged or padded")
+    return chosen
+
+
 def make_engine(network: Any) -> Engine:
     """`network` is a transformers model, or an `Int8Decoder`."""
     if not hasattr(network, "device"):
-        return _paged_on_cpu(network, KEPT_PAGES)
-    device, chosen = network.device.type, os.environ.get("DPG_ENGINE")
-    if chosen and chosen not in ("paged", "padded"):
-        raise InputError("DPG_ENGINE must be paged or padded")
+        return _paged_on_cpu(network, PREFIX_CACHE_PAGES)
+    device, chosen = network.device.type, chosen_engine()
     pack_linears(network)
-    is_spread = len({weight.device for weight in network.parameters()}) > 1
-    if chosen != "padded" and supports_paging(network.config) and not is_spread:
+    is_on_several_devices = len({weight.device for weight in network.parameters()}) > 1
+    if chosen != "padded" and supports_paging(network.config) and not is_on_several_devices:
         if device == "cpu":
             return _paged_on_cpu(network)
         # On many GPUs, routing tokens to experts reads their counts back, which a CUDA graph cannot record.
-        is_routed = getattr(network.config, "num_experts", None)
-        if device == "cuda" and not is_routed and chosen == "paged":
+        has_experts = getattr(network.config, "num_experts", None)
+        if device == "cuda" and not has_experts and chosen == "paged":
             return _paged_on_cuda(network)
     return PaddedEngine(network, GPU_BATCH if device == "cuda" else 16, context_length(network))
 
 
-def _paged_on_cpu(network: Any, kept_pages: int = 0) -> Engine:
+def _paged_on_cpu(network: Any, prefix_cache_pages: int = 0) -> Engine:
     from dpgcli.engine.cpu.runner import DRAFT_TOKENS, CpuRunner
 
     memory = psutil.virtual_memory().available // 2
-    budget = StepBudget(draft_tokens=DRAFT_TOKENS, kept_pages=kept_pages)
+    budget = StepBudget(draft_tokens=DRAFT_TOKENS, prefix_cache_pages=prefix_cache_pages)
     return PooledEngine(lambda: CpuRunner(network, memory, budget, pages_for(context_length(network))))
 
 

@@ -18,7 +18,9 @@ class StepBudget:
     sequences: int = 256
     prefill_tokens: int = 512
     draft_tokens: int = 0  # drafts fill a step up to this size, at which it costs little more than one token
-    kept_pages: int = 0  # of ended prompts, for later ones to share. Only for weights that never change
+    prefix_cache_pages: int = (
+        0  # of ended prompts, for later ones to share. Only for weights that never change
+    )
 
 
 @dataclass(eq=False)
@@ -26,7 +28,7 @@ class Sequence:
     job: Job
     drafter: Drafter
     pages: list[int] = field(default_factory=list)
-    done: int = 0  # tokens whose keys and values are in the pages
+    computed: int = 0  # tokens whose keys and values are in the pages
 
 
 @dataclass(frozen=True, slots=True)
@@ -62,15 +64,15 @@ class Scheduler:
         self.running: list[Sequence] = []
         self._budget = budget
         self._free = list(range(pages))[::-1]
-        self._users: Counter[int] = Counter()
+        self._ref_counts: Counter[int] = Counter()
         self._page_of: dict[Hashable, int] = {}
-        self._content_of: dict[int, Hashable] = {}
-        self._kept: dict[int, None] = {}  # least recently used first, and so a page before the one it follows
+        self._key_of: dict[int, Hashable] = {}
+        self._prefix_cache: dict[int, None] = {}  # in LRU order, so a page is evicted before its parent
 
     def plan(self) -> list[Chunk]:
         """The next step's work: a chunk for each running sequence, and for as many new ones as fit."""
         for sequence in [sequence for sequence in self.running if sequence.job.finish_reason]:
-            self._keep_prompt(sequence)
+            self._cache_prompt(sequence)
             self._release(sequence)
         chunks: list[Chunk] = []
         budget = self._budget.prefill_tokens
@@ -80,8 +82,8 @@ class Scheduler:
                 chunks.append(chunk)
                 budget -= len(chunk.tokens) - 1
                 continue
-            if self._kept:
-                self._forget(0)
+            if self._prefix_cache:
+                self._evict_to(0)
                 continue
             # Out of pages: the youngest sequence gives its own up, and is computed again later.
             youngest = self.running[-1]
@@ -107,19 +109,19 @@ class Scheduler:
             return False
         sequence = Sequence(self.waiting.popleft(), Drafter(job))
         # The last token always runs: its logits are needed.
-        while sequence.done + PAGE < len(job.prompt):
-            page = self._page_of.get(self._content(sequence, len(sequence.pages)))
+        while sequence.computed + PAGE < len(job.prompt):
+            page = self._page_of.get(self._page_key(sequence, len(sequence.pages)))
             if page is None:
                 break
-            self._users[page] += 1
+            self._ref_counts[page] += 1
             sequence.pages.append(page)
-            sequence.done += PAGE
+            sequence.computed += PAGE
         self.running.append(sequence)
         return True
 
     def _next_chunk(self, sequence: Sequence, limit: int) -> Chunk | None:
         job = sequence.job
-        start = min(sequence.done, job.length - 1)  # rejected drafts are overwritten
+        start = min(sequence.computed, job.length - 1)  # rejected drafts are overwritten
         generated = start - len(job.prompt)
         tokens = (job.tokens[generated:] if generated >= 0 else job.prompt[start:] + job.tokens)[:limit]
         draft = self._draft(sequence) if start + len(tokens) == job.length and len(tokens) == 1 else []
@@ -128,42 +130,42 @@ class Scheduler:
             return None
         while len(sequence.pages) < pages_for(end):
             sequence.pages.append(self._free.pop())
-            self._users[sequence.pages[-1]] = 1
+            self._ref_counts[sequence.pages[-1]] = 1
         # A layer stores all of a step's keys before it reads any, so these can be shared at once.
         for index in range(start // PAGE, min(end, len(job.prompt)) // PAGE):
-            content = self._content(sequence, index)
-            if self._page_of.setdefault(content, sequence.pages[index]) == sequence.pages[index]:
-                self._content_of[sequence.pages[index]] = content
-        sequence.done = end
+            key = self._page_key(sequence, index)
+            if self._page_of.setdefault(key, sequence.pages[index]) == sequence.pages[index]:
+                self._key_of[sequence.pages[index]] = key
+        sequence.computed = end
         return Chunk(job, sequence.pages, start, tokens + draft, draft)
 
     def _draft(self, sequence: Sequence) -> list[int]:
         most = min(self._budget.draft_tokens // len(self.running), sequence.job.tokens_left) - 1
         return sequence.drafter.draft(most) if most > 0 and self._free else []
 
-    def _content(self, sequence: Sequence, index: int) -> Hashable:
+    def _page_key(self, sequence: Sequence, index: int) -> Hashable:
         before = sequence.pages[index - 1] if index else sequence.job.adapter
         return before, *sequence.job.prompt[index * PAGE : (index + 1) * PAGE]
 
-    def _keep_prompt(self, sequence: Sequence) -> None:
-        shareable = takewhile(self._content_of.__contains__, sequence.pages[: self._budget.kept_pages])
+    def _cache_prompt(self, sequence: Sequence) -> None:
+        shareable = takewhile(self._key_of.__contains__, sequence.pages[: self._budget.prefix_cache_pages])
         for page in reversed(list(shareable)):
-            self._users[page] += page not in self._kept
-            self._kept[page] = self._kept.pop(page, None)
-        self._forget(self._budget.kept_pages)
+            self._ref_counts[page] += page not in self._prefix_cache
+            self._prefix_cache[page] = self._prefix_cache.pop(page, None)
+        self._evict_to(self._budget.prefix_cache_pages)
 
-    def _forget(self, most: int) -> None:
-        while len(self._kept) > most:
-            del self._kept[page := next(iter(self._kept))]
-            self._let_go(page)
+    def _evict_to(self, most: int) -> None:
+        while len(self._prefix_cache) > most:
+            del self._prefix_cache[page := next(iter(self._prefix_cache))]
+            self._unref(page)
 
     def _release(self, sequence: Sequence) -> None:
         self.running.remove(sequence)
         for page in reversed(sequence.pages):
-            self._let_go(page)
+            self._unref(page)
 
-    def _let_go(self, page: int) -> None:
-        self._users[page] -= 1
-        if not self._users[page]:
+    def _unref(self, page: int) -> None:
+        self._ref_counts[page] -= 1
+        if not self._ref_counts[page]:
             self._free.append(page)
-            self._page_of.pop(self._content_of.pop(page, None), None)
+            self._page_of.pop(self._key_of.pop(page, None), None)

@@ -43,8 +43,8 @@ class Counting(CpuRunner):
         return super().logits(chunks, rows)
 
 
-def paged(network, pages=1000, draft_tokens=8, kept_pages=0, prefill_tokens=512):
-    runner = Counting(network, 2**30, StepBudget(6, prefill_tokens, draft_tokens, kept_pages), 200)
+def paged(network, pages=1000, draft_tokens=8, prefix_cache_pages=0, prefill_tokens=512):
+    runner = Counting(network, 2**30, StepBudget(6, prefill_tokens, draft_tokens, prefix_cache_pages), 200)
     runner.page_count = pages
     return PagedEngine(runner)
 
@@ -62,7 +62,7 @@ def ragged(**options):
         for n, size in enumerate([1, 26, 32, 5, 600, 58, 33])
     ]
     return [
-        Job(p, draw.randint(3, 45), draws=random.Random(n), **options)
+        Job(p, draw.randint(3, 45), rng=random.Random(n), **options)
         for n, p in enumerate([*prompts, prompts[1]])
     ]
 
@@ -136,7 +136,10 @@ def test_a_shared_prefix_is_computed_once(prefill_tokens):
 @pytest.mark.parametrize("pages", [6, 8, 100])
 def test_a_prefix_outlives_its_job_and_gives_way_when_pages_are_short(pages):
     network, draw = tiny.network(), random.Random(0)
-    engine, prefixes = paged(network, pages, kept_pages=5), [[n] * 3 * PAGE for n in (1, 1, 2, 1, 3, 3)]
+    engine, prefixes = (
+        paged(network, pages, prefix_cache_pages=5),
+        [[n] * 3 * PAGE for n in (1, 1, 2, 1, 3, 3)],
+    )
     for prefix in prefixes:
         (job,) = finish(engine, [Job(prefix + draw.choices(range(256), k=PAGE + 5), 3)])
         assert job.tokens == alone(network, job)
@@ -148,7 +151,7 @@ def test_drafts_save_steps_and_change_no_token(temperature):
     network = tiny.network(initializer_range=0.05)  # with such small weights, it soon repeats itself
     engines = paged(network, draft_tokens=0), paged(network)
     without, drafted = (
-        finish(engine, [Job([1, 2], 200, temperature=temperature, draws=random.Random(0))])[0]
+        finish(engine, [Job([1, 2], 200, temperature=temperature, rng=random.Random(0))])[0]
         for engine in engines
     )
     assert drafted.tokens == without.tokens and drafted.logprobs == pytest.approx(without.logprobs, abs=1e-3)
@@ -187,7 +190,7 @@ def test_joined_int8_layers_equal_the_separate_ones(sizes):
 
 
 def test_sampling_follows_the_nucleus():
-    jobs = [Job([0], 1, temperature=1.0, top_p=0.75, draws=random.Random(n)) for n in range(4000)]
+    jobs = [Job([0], 1, temperature=1.0, top_p=0.75, rng=random.Random(n)) for n in range(4000)]
     counts = Counter(advance(jobs, torch.tensor([[0.15, 0.5, 0.05, 0.3]]).log().repeat(4000, 1)))
     assert set(counts) == {1, 3} and counts[1] / 4000 == pytest.approx(0.625, abs=0.03)
 

@@ -9,6 +9,7 @@ import torch
 import transformers
 
 from dpgcli.engine.device import device_guard
+from dpgcli.engine.factory import chosen_engine
 from dpgcli.engine.shared_kv_pool import release_idle_pools
 from dpgcli.errors import InputError, RunStopped
 from dpgcli.models.local.placement import gpu_placement, is_offloaded, weight_bytes
@@ -101,14 +102,13 @@ def _config(base: Checkpoint) -> Any:
 
 def uses_int8(weights: Weights, device: torch.device) -> bool:
     """Whether to generate with int8 weights. ARM processors are untried, so they do not."""
+    is_possible = chosen_engine() != "padded" and device.type == "cpu"
     if os.environ.get("DPG_DTYPE") == INT8:
+        if not is_possible:
+            raise InputError(f"DPG_DTYPE={INT8} needs DPG_DEVICE=cpu and DPG_ENGINE=paged")
         return True
-    suits_cpu = torch.backends.cpu.get_cpu_capability() in ("AVX2", "AVX512")
     return (
-        weights.may_use_int8
-        and device.type == "cpu"
-        and suits_cpu
-        and os.environ.get("DPG_ENGINE") != "padded"
+        is_possible and weights.may_use_int8 and torch.backends.cpu.get_cpu_capability() in ("AVX2", "AVX512")
     )
 
 

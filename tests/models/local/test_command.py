@@ -3,6 +3,7 @@
 import asyncio
 import json
 
+import pytest
 import torch
 
 from dpgcli import AsyncClient
@@ -64,6 +65,13 @@ def test_a_local_model_chooses_unless_an_example_is_asked_for(dpg, tiny_llama):
     assert steps("--no-guard") == steps("--example-as", "turns") == ["answer", "demonstrate"]
 
 
+def test_the_prompt_is_not_recorded_as_its_own_rewrite(dpg, tiny_llama):
+    prompts = dpg.write("q.jsonl", [{"prompt": "Describe tea", "derived_prompt": "Describe tea"}])
+    row = dpg("ask", "-i", prompts, "-m", tiny_llama, "--max-tokens", 8).row
+    assert sorted(call["step"] for call in row["calls"]) == ["draft", "guided"]
+    assert "derived_prompt" not in row and "fallback" not in row
+
+
 def reply_to_hi(model, **options):
     async def complete():
         async with AsyncClient(str(model), cache=False) as client:
@@ -111,3 +119,8 @@ def test_int8_replies_are_stored_apart(dpg, tiny_llama):
     assert dpg(*args, DPG_DTYPE="int8").row["calls"][0]["sent"]["precision"] == "int8"
     (call,) = dpg(*args).row["calls"]
     assert not call["cached"] and "precision" not in call["sent"]
+
+
+@pytest.mark.parametrize(("engine", "said"), [("padded", "DPG_ENGINE=paged"), ("pagd", "paged or padded")])
+def test_int8_does_not_ignore_the_engine_that_is_asked_for(dpg, tiny_llama, engine, said):
+    assert said in dpg(*PLAIN, "hi", "-m", tiny_llama, code=2, DPG_DTYPE="int8", DPG_ENGINE=engine).err
