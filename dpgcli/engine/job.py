@@ -6,7 +6,7 @@ from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field
 from typing import Protocol
 
-# Within this context, the network has one adapter on, or none. Jobs with equal ones can share a pass.
+# A context that turns one LoRA adapter on, or none. Jobs with the same adapter can share a forward pass.
 Adapter = Callable[[], AbstractContextManager[None]]
 
 
@@ -17,11 +17,11 @@ class Job:
     eos: Collection[int] = ()
     temperature: float = 0.0
     top_p: float = 1.0
-    draws: random.Random = field(default_factory=random.Random)  # its own, so the batch cannot change them
-    until: Callable[[list[int]], bool] | None = None
+    rng: random.Random = field(default_factory=random.Random)  # its own, so the batch cannot change its draws
+    should_stop: Callable[[list[int]], bool] | None = None
     is_looping: Callable[[list[int]], bool] | None = None
     penalties: Callable[[list[int]], dict[int, float]] | None = None  # on the next token's logits
-    watch: list[int] = field(default_factory=list)  # tokens whose log-probability is wanted, in `scores`
+    scored_tokens: list[int] = field(default_factory=list)  # their log-probabilities go into `scores`
     on_token: Callable[[], None] | None = None
     adapter: Adapter = nullcontext
 
@@ -41,7 +41,7 @@ class Job:
     def append(self, token: int) -> None:
         """Add a generated token, and end the job if that token completes it."""
         self.tokens.append(token)
-        if token in self.eos or (self.until and self.until(self.tokens)):
+        if token in self.eos or (self.should_stop and self.should_stop(self.tokens)):
             self.finish("stop")
         elif not self.tokens_left:
             self.finish("length")

@@ -23,8 +23,8 @@ def advance(jobs: list[Job], logits: Tensor) -> list[int]:
     for row, (job, token) in enumerate(zip(jobs, tokens, strict=True)):
         if job.finish_reason:
             continue
-        if job.watch:
-            job.scores = logits[row].float().log_softmax(-1)[job.watch].tolist()
+        if job.scored_tokens:
+            job.scores = logits[row].float().log_softmax(-1)[job.scored_tokens].tolist()
         job.append(token)
     return tokens
 
@@ -43,7 +43,7 @@ def _penalise(jobs: list[Job], logits: Tensor) -> None:
 
 
 def _sample(jobs: list[Job], logits: Tensor) -> tuple[Tensor, Tensor]:
-    settings = [(max(job.temperature, 1e-5), job.top_p, job.draws.random()) for job in jobs]
+    settings = [(max(job.temperature, 1e-5), job.top_p, job.rng.random()) for job in jobs]
     temperature, top_p, draw = logits.new_tensor(settings).split(1, dim=1)  # each [jobs, 1]
     logprobs = (logits / temperature).log_softmax(-1)
     probs = logprobs.exp()

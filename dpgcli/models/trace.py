@@ -30,7 +30,7 @@ class Trace:
     row_id: str
     watcher: Watcher = field(default_factory=Watcher)
     calls: list[Call] = field(default_factory=list)
-    # When the calls so far ended, by their own seconds, so that stored ones count as when they were made.
+    # The latest end of a call so far, from the replies' recorded seconds, so that cached ones keep theirs.
     _clock: float = field(default=0.0, init=False)
 
     async def call(self, step: str, model: Model, request: Request) -> Reply:
@@ -39,7 +39,7 @@ class Trace:
         if sampling.temperature or (sampling.provider_defaults and sampling.temperature is None):
             request = replace(request, draw=f"{self.row_id} {request.draw}" if request.draw else self.row_id)
         began = self._clock
-        await asyncio.sleep(0)  # so that calls which start together do so even if a reply is at hand
+        await asyncio.sleep(0)  # so that concurrent calls read the same start time, even on a cache hit
         try:
             reply = await model.complete(request, self.watcher.step(step, model.name))
         except DpgError as error:

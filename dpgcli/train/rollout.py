@@ -66,7 +66,7 @@ class Rollouts:
         request = self.style.request(prompt, Sampling(self.config.max_rewrite_tokens))
         job, thinking = self.policy.job(request)
         if seed:
-            job.temperature, job.top_p, job.draws = self.config.temperature, 1.0, random.Random(seed)
+            job.temperature, job.top_p, job.rng = self.config.temperature, 1.0, random.Random(seed)
         await self.policy.run(job)
         reply = Reply(self.policy.answer(job, request, thinking), str(job.finish_reason), continued=True)
         return Rollout(prompt, job.prompt, job.tokens, *self.style.read(prompt, reply, self.config.guard))

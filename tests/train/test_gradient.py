@@ -136,7 +136,7 @@ def test_the_sampler_and_the_trainer_agree(tmp_path, family, dropout):
             model = rollouts.answerer.responder if responder else rollouts.policy
             jobs = [model.job(Request([{"role": "user", "content": "x" * 9 * n}]))[0] for n in range(12)]
             for n, job in enumerate(jobs):
-                job.max_tokens, job.temperature, job.top_p, job.draws = 8, 0.8, 1.0, random.Random(n)
+                job.max_tokens, job.temperature, job.top_p, job.rng = 8, 0.8, 1.0, random.Random(n)
             await asyncio.gather(*map(model.run, jobs))
             return jobs
 

@@ -108,7 +108,7 @@ def _four_tokens(
 ) -> None:
     """The tokens from `m` on share each load of the weights."""
     n, o, p = m + 1, min(m + 2, len(x) - 1), min(m + 3, len(x) - 1)
-    passes = (len(x) + 2) // 4  # over this tile, which between them fetch the next one from memory
+    passes = (len(x) + 2) // 4  # over this tile. Each prefetches a part of the next tile
     ahead, stride = len(tile) + m // 4 * len(tile) // passes, -(-DOT * LANES // passes)
     ya = yb = yc = yd = zeros(np.float32)
     for group in range(factors.shape[1]):

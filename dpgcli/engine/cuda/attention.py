@@ -81,7 +81,7 @@ def _attend(
 ) -> None:
     """One split of one key head, read once for its group of query heads and for a run of a sequence's tokens.
 
-    A run ends where its sequence does, or its rows are full. Its first token's program does all of its work.
+    Consecutive tokens of a sequence share a tile. The first one's program computes it, and the others return.
     """
     token, head, split = tl.program_id(0), tl.program_id(1), tl.program_id(2)
     offset, position = tl.load(offsets + token), tl.load(positions + token).to(tl.int32)

@@ -34,7 +34,7 @@ class CudaRunner:
         self._inputs = zeros(3, step_size(budget.prefill_tokens + budget.sequences))
         self._replays: dict[tuple[int, Adapter], Callable[[], Tensor]] = {}
         self._recorded_on: tuple[int, int] | None = None  # the address and the pages of the graphs' pool
-        self._memory: tuple[Any, Any] | None = None  # the graphs' own, and the one stream that can reuse it
+        self._memory: tuple[Any, Any] | None = None  # the graphs' memory pool and capture stream
 
     def allocate(self, memory: int) -> None:
         """Take up to `memory` bytes for the pool. The graphs are kept if it lies where the last one did."""

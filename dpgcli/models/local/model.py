@@ -124,14 +124,14 @@ class LocalModel:
             adapter=self._adapter,
         )
         if sampling.seed is not None:
-            job.draws = random.Random(json.dumps([sampling.seed, request.draw, prompt]))
+            job.rng = random.Random(json.dumps([sampling.seed, request.draw, prompt]))
         stops = _stop_texts(request)
         if endings := [*filter(None, [request.until]), *map(re.escape, stops)]:
             ending = re.compile("|".join(endings))
             # A stop text has no more tokens than bytes, so only the end of a long reply is decoded.
             start = 0 if request.until else -1 - max(len(stop.encode()) for stop in stops)
-            job.until = lambda tokens: bool(ending.search(self.chat.decode(tokens[start:])))
-        job.watch = [self.chat.encode(request.start + choice)[-1] for choice in request.choices]
+            job.should_stop = lambda tokens: bool(ending.search(self.chat.decode(tokens[start:])))
+        job.scored_tokens = [self.chat.encode(request.start + choice)[-1] for choice in request.choices]
         return job, thinking
 
     async def run(self, job: Job, on_token: Callable[[], None] | None = None) -> None:
