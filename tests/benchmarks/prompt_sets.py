@@ -16,7 +16,7 @@ LONGEST = 1500  # characters
 # How many open prompts of each source the tuning took, and how many the figures take.
 TUNING = {"oasst, not English": 75, "oasst": 53, "arena": 69, "self-instruct": 73, "dolly": 30}
 OPEN = {"oasst, not English": 55, "oasst": 22, "arena": 34, "self-instruct": 22, "dolly": 17}
-EXACT_TUNING = 300
+EXACT_TUNING = 400
 
 
 def read(name):
@@ -58,8 +58,9 @@ def open_prompts():
 
 
 def open_and_exact():
-    """100 of the open prompts, and 100 that are maths, code or strict about their form."""
-    return open_prompts()[:100] + [row for row in labelled() if row["kind"] != "open"][EXACT_TUNING:][:100]
+    """The prompts that are maths, code or strict about their form, with open ones to make up 200."""
+    exact = [row for row in labelled() if row["kind"] != "open"][EXACT_TUNING:]
+    return open_prompts()[: 200 - len(exact)] + exact
 
 
 def ifeval():

@@ -23,8 +23,6 @@ from tests.benchmarks import controls, prompt_sets  # noqa: F401 (it adds its me
 from tests.benchmarks.harness import DATA, half, write_rows
 from tests.support.command import rows_of
 
-SORTING_TOKENS = 16  # enough for the kind and the start of a rule, and the rewrite is not needed
-
 
 def generated(rows):
     return mean(sum(call["output_tokens"] for call in row["calls"]) for row in rows)
@@ -116,7 +114,7 @@ def ifeval(dpg):
 def kinds(dpg):
     """How often the policy takes an open prompt for an exact one, and the reverse."""
     prompts = prompt_sets.open_and_exact()
-    reasons = [row.get("fallback") for row in dpg.derive(prompts, max_tokens=SORTING_TOKENS)]
+    reasons = [row.get("fallback") for row in dpg.derive(prompts)]
     for kind in ("open", *EXACT_KINDS):
         given = [reason for row, reason in zip(prompts, reasons, strict=True) if row["kind"] == kind]
         skipped = sum(reason in EXACT_KINDS for reason in given)
