@@ -18,9 +18,7 @@ class StepBudget:
     sequences: int = 256
     prefill_tokens: int = 512
     draft_tokens: int = 0  # drafts fill a step up to this size, at which it costs little more than one token
-    prefix_cache_pages: int = (
-        0  # of ended prompts, for later ones to share. Only for weights that never change
-    )
+    prefix_cache_pages: int = 0  # kept for later prompts to share. Only for weights that never change
 
 
 @dataclass(eq=False)
