@@ -27,7 +27,7 @@ def flatten(row: Json, prefix: str = "") -> dict[str, str]:
     for name, value in row.items():
         if name == "v" or value is None:
             continue
-        if name == "calls" and isinstance(value, list) and not prefix.startswith("meta."):
+        if name == "calls" and isinstance(value, list) and not prefix.startswith(("meta.", "request.")):
             calls = [Call(**call) for call in value]
             for column, attribute in _TOTALS.items() if calls else ():
                 amounts = [getattr(call, attribute) for call in calls]

@@ -8,6 +8,7 @@ import openpyxl
 import pytest
 from openpyxl.utils.escape import unescape
 
+from dpgcli.files.spreadsheets import flatten
 from tests.judge.test_judge import files
 
 PLAIN = ("ask", "--method", "original")
@@ -86,3 +87,9 @@ def test_a_csv_holds_no_formula(dpg, server):
         (row,) = csv.DictReader(file)
     assert (row["a.response"], row["b.response"], row["winner"]) == ("'=1+1", "-5", "tie")
     dpg(*args)
+
+
+def test_a_users_own_field_named_calls_is_not_summed():
+    own = {"calls": ["a", "b"]}
+    cells = flatten({"meta": own, "request": {"metadata": own}, "calls": []})
+    assert cells == {"meta.calls": '["a", "b"]', "request.metadata.calls": '["a", "b"]'}
